@@ -1,0 +1,2 @@
+# The dataset decays, without correction.
+hessian: false

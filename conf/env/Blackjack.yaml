@@ -1,0 +1,6 @@
+# @package _global_
+steps: 100_000
+env:
+  id: Blackjack-v1
+evaluation:
+  episodes: 2000  # one hand says little

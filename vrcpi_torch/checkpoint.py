@@ -1,0 +1,76 @@
+"""Checkpoint files: tensors and plain values, with a format version. See docs/checkpoints.md."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vrcpi_torch.errors import UsageError, first_line
+from vrcpi_torch.files import PathLike, replacing
+
+FORMAT = "vrcpi-torch"
+VERSION = 1
+LAST, BEST = "checkpoints/last.pt", "checkpoints/best.pt"
+
+Record = dict[str, Any]
+
+# True, or the `module:name`s that the user has repeated.
+Trust = bool | Collection[str]
+
+
+def write(path: PathLike, record: Record) -> None:
+    """To a file, or to `last.pt` in a folder."""
+    path = Path(path).expanduser()
+    with replacing(path / LAST if path.is_dir() else path) as draft:
+        try:
+            with draft.open("wb") as file:
+                torch.save({"format": FORMAT, "version": VERSION, **record}, file)
+        except RuntimeError as error:  # how torch reports a failed write
+            raise OSError(first_line(error.__context__ or error)) from None
+        if objects := torch.serialization.get_unsafe_globals_in_checkpoint(draft):
+            raise UsageError(
+                f"A checkpoint cannot hold {', '.join(sorted(objects))}. Use only tensors and "
+                "plain values in settings and in your oracle's policies."
+            )
+
+
+def locate(path: PathLike, prefer: str) -> Path:
+    """The file itself, or `prefer` in a run's folder, which has only `last.pt` until evaluated."""
+    path = Path(path).expanduser()
+    for candidate in (path, path / prefer, path / LAST):
+        if candidate.is_file():
+            return candidate
+    raise UsageError(f"There is no checkpoint at {path}. Give a checkpoint file or a run's folder.")
+
+
+def read(path: PathLike, prefer: str) -> Record:
+    file = locate(path, prefer)
+    try:
+        with file.open("rb") as stream:
+            record = torch.load(stream, map_location="cpu", weights_only=True)
+    except PermissionError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+    except Exception:  # damaged files fail in many ways
+        raise UsageError(
+            f"{file} is cut off or damaged, or holds more than tensors and plain values. Nothing "
+            "in it was run. Use another checkpoint."
+        ) from None
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise UsageError(f"{file} is not a checkpoint of vrcpi-torch.")
+    if record.get("version") != VERSION:
+        raise UsageError(
+            f"{file} has format version {record.get('version')!r}, and this release reads version "
+            f"{VERSION}. Upgrade vrcpi-torch."
+        )
+    return record
+
+
+def require_trust(names: Iterable[str], trust: Trust) -> None:
+    """Refuse the first `module:name` that only a checkpoint asks for: importing it runs code."""
+    for name in names:
+        if trust is not True and name not in (trust or ()):
+            raise UsageError(
+                f"The checkpoint asks to import {name!r}. If you trust it, repeat that name (as "
+                "env=, oracle=, env.wrappers= or env.restart=) or pass trust=true."
+            )

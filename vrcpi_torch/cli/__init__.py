@@ -1,0 +1,1 @@
+"""The commands. With `make_agent`, the only importers of Hydra."""

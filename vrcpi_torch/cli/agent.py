@@ -1,0 +1,11 @@
+"""An agent from the words of a command line."""
+
+from vrcpi_torch.agent import VRCPI
+from vrcpi_torch.cli.compose import compose_config
+from vrcpi_torch.cli.words import parse
+from vrcpi_torch.envs.source import EnvFactory
+
+
+def make_agent(*words: str, env: EnvFactory | None = None) -> VRCPI:
+    """What `train.py` builds from the same words. `env` is a function to use instead of `env=`."""
+    return VRCPI(env, config=compose_config(parse(words)))

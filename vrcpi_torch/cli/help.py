@@ -1,0 +1,86 @@
+"""`--help`, and the same settings as Markdown for docs/settings.md."""
+
+import json
+import textwrap
+from typing import Any, NamedTuple
+
+from vrcpi_torch import config
+from vrcpi_torch.cli import options
+from vrcpi_torch.settings import Section
+
+
+class Command(NamedTuple):
+    purpose: str
+    usage: str
+    sections: dict[str, type[Section]]
+
+
+TRAIN_USAGE = """\
+vrcpi train env=CartPole [key=value ...]     a preset, any Gymnasium id, or module:Id
+    algo=vrcpi|momentum|cpi  estimator=critic|trajectory|paper  oracle=mlp|tabular|tree|module:Class
+    config=FILE.yaml         your own settings; the command line overrides them
+    --config-dir DIR         your own presets, in DIR/env/, DIR/algo/ and so on
+    --cfg                    print the resolved settings and stop
+vrcpi train resume=DIR [steps=N] [trust=true]
+vrcpi train -m env=CartPole,Acrobot seed=0,1,2 [run_dir=DIR]"""
+
+COMMANDS = {
+    "train": Command(
+        "Train a policy, resume a run, or sweep.",
+        TRAIN_USAGE,
+        {
+            "A run": config.Config,
+            "The environment": config.EnvConfig,
+            "The algorithm": config.AlgoConfig,
+            **{f"estimator={name}": kind for name, kind in config.ESTIMATORS.items()},
+            "oracle=mlp": config.NeuralConfig,
+            "oracle=tree": config.TreeConfig,
+            "oracle=module:Class": config.CustomOracleConfig,
+            "Evaluation during a run": config.EvaluationConfig,
+        },
+    ),
+    "evaluate": Command(
+        "Score, watch or certify a checkpoint.",
+        "vrcpi evaluate checkpoint=DIR_OR_FILE [key=value ...]",
+        {"vrcpi evaluate": options.EvaluateOptions},
+    ),
+    "theory": Command(
+        "Print the parameters that Theorems 16 and 17 ask for.",
+        "vrcpi theory [key=value ...]",
+        {"vrcpi theory": options.TheoryOptions},
+    ),
+}
+
+
+def overview() -> str:
+    lines = [f"  {name:10}{command.purpose}" for name, command in COMMANDS.items()]
+    return "\n".join(["Usage: vrcpi COMMAND [key=value ...] [--help]", "", *lines])
+
+
+def page(name: str) -> str:
+    command = COMMANDS[name]
+    lines = [command.purpose, "", command.usage]
+    for title, section in command.sections.items():
+        lines += ["", title]
+        for key, default, meaning in section.explained():
+            start = f"  {key}={_typed(default)} ".ljust(34)
+            lines.append(
+                textwrap.fill(meaning, 100, initial_indent=start, subsequent_indent=" " * 34)
+            )
+    return "\n".join(lines)
+
+
+def markdown() -> str:
+    lines = []
+    for command in COMMANDS.values():
+        for title, section in command.sections.items():
+            lines += ["", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
+            lines += [
+                f"| `{key}` | `{_typed(default)}` | {meaning.replace('|', '&#124;')} |"
+                for key, default, meaning in section.explained()
+            ]
+    return "\n".join(lines) + "\n"
+
+
+def _typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,85 @@
+"""`vrcpi train`: a new run, a resumed one, or a sweep."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from vrcpi_torch import checkpoint
+from vrcpi_torch.agent import VRCPI
+from vrcpi_torch.checkpoint import Trust
+from vrcpi_torch.cli import shell
+from vrcpi_torch.cli.compose import compose_config
+from vrcpi_torch.cli.words import names_in, parse
+from vrcpi_torch.config import Config
+from vrcpi_torch.envs.source import EnvSource
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.experiment import folder as run_folder
+from vrcpi_torch.experiment.run import Summary, load_changed, resume, train
+
+
+def run(words: Sequence[str]) -> int:
+    if {"-m", "--multirun"} & set(words):
+        from vrcpi_torch.cli import sweep
+
+        return sweep.run([word for word in words if word not in ("-m", "--multirun")])
+    if "--cfg" in words:
+        config = compose_config(parse([word for word in words if word not in ("--cfg", "job")]))
+        print(run_folder.config_text(config), end="")
+        return 0
+    values = parse(words)
+    summary = _resume(values, names_in(words)) if "resume" in values else _begin(values)
+    _report(summary)
+    return 128 + summary.signal if summary.signal and not summary.complete else 0
+
+
+def _begin(values: dict[str, Any]) -> Summary:
+    config = compose_config(values)
+    if config.env.id is None:
+        raise UsageError("Name an environment, as in env=CartPole. See --help for the rest.")
+    with closing(VRCPI(config=config)) as agent:
+        return train(agent)
+
+
+def _resume(values: dict[str, Any], typed_names: set[str]) -> Summary:
+    folder = Path(values.pop("resume"))
+    trust: Trust = values.pop("trust", False) is True or typed_names
+
+    def load(last: Path) -> VRCPI:
+        record = checkpoint.read(last, checkpoint.LAST)
+        saved = Config.from_dict(record["config"])
+        return load_changed(record, saved.with_values(_spelled_out(values, saved)), trust)
+
+    return resume(folder, load)
+
+
+def _spelled_out(values: dict[str, Any], saved: Config) -> dict[str, Any]:
+    """`values` with each choice of a group, such as env=CartPole, as the setting that names it."""
+    settings = dict(values)
+    if "algo" in settings:
+        raise UsageError("algo= cannot be given for a checkpoint, which has its own settings.")
+    for group in ("estimator", "oracle"):
+        if group in settings:
+            settings[f"{group}.name"] = settings.pop(group)
+    if "env" in settings:
+        name, known = str(settings.pop("env")), saved.env.id or ""
+        same = name.lower() in (known.lower(), known.rpartition("-v")[0].lower())
+        settings["env.id"] = known if same else name
+    return settings
+
+
+def _report(summary: Summary) -> None:
+    config, folder = summary.config, summary.folder
+    trust = (
+        ["trust=true"] if EnvSource(config.env).user_names() + config.oracle.user_names() else []
+    )
+    print(
+        f"{'Finished' if summary.complete else 'Stopped and saved'} at step {summary.env_steps:,}."
+    )
+    if summary.evaluation:
+        print(f"The last policy's return:\n{summary.evaluation}")
+    board = shell.installed_command("tensorboard", "tensorboard.main", f"--logdir={folder}")
+    print(f"Dashboard: {board}")
+    print(f"Evaluate:  {shell.own_command('evaluate', f'checkpoint={folder}', *trust)}")
+    if not summary.complete:
+        print(f"Resume:    {shell.own_command('train', f'resume={folder}', *trust)}")

@@ -1,0 +1,1 @@
+"""Ways to turn interaction into rows of the dataset."""

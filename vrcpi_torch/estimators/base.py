@@ -1,0 +1,81 @@
+"""What the loop asks of an estimator, and what the estimators share."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vrcpi_torch.arrays import Array, Tensors
+from vrcpi_torch.config import AlgoConfig
+from vrcpi_torch.dataset import Dataset, Rows
+from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.mixture import Mixture, sample_actions
+from vrcpi_torch.stateful import Stateful
+from vrcpi_torch.states import Inputs
+from vrcpi_torch.stopwatch import Stopwatch
+
+
+class Estimator(Stateful, ABC):
+    def __init__(self, envs: Environments, algo: AlgoConfig, rng: np.random.Generator) -> None:
+        self.envs, self.algo, self.rng = envs, algo, rng
+        self.format = envs.spaces.format
+        self.report: dict[str, float] = {}  # the last call's diagnostics, by name
+
+    @abstractmethod
+    def empty_dataset(self) -> Dataset:
+        """A dataset that can hold and read this estimator's rows."""
+
+    @abstractmethod
+    def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
+        """Rows that estimate λ∇V(π_t) + (1 − λ)(∇V(π_t) − ∇V(π_{t−1})), or the first term alone."""
+
+    def uses_hessian(self, lam: float) -> bool:
+        return self.algo.hessian and lam < 1
+
+
+class FixedRowEstimator(Estimator):
+    """An estimator whose loss vectors are final once they are drawn."""
+
+    def empty_dataset(self) -> Dataset:
+        schema = {
+            "states": ((self.format.row_bytes,), "uint8"),
+            "gains": ((self.format.actions,), "float32"),
+        }
+        return Dataset(self.algo.capacity, schema, self._label)
+
+    def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
+        return self.format.decode(fields["states"]), fields["gains"]
+
+    def fixed_rows(self, states: Array, losses: Array) -> Rows:
+        """One row for each distinct state, of weight ‖l‖∞: the measure of Definition 1."""
+        whole = np.ascontiguousarray(states).view(f"V{self.format.row_bytes}")[:, 0]
+        _, first, group = np.unique(whole, return_index=True, return_inverse=True)
+        summed = torch.zeros(len(first), self.format.actions, dtype=torch.float64)
+        summed.index_add_(0, torch.from_numpy(group), torch.from_numpy(losses))
+        sizes = summed.abs().amax(1)
+        kept = sizes > 0
+        gains = (summed[kept] / sizes[kept, None]).float()
+        return Rows(sizes[kept], {"states": torch.from_numpy(states[first])[kept], "gains": gains})
+
+
+class Choice(NamedTuple):
+    actions: Array
+    chances: Array  # p = π̄_b(a|s)
+    scores: Array  # u = Δ(a|s) / p
+
+
+def choose(policy: Mixture, states: Array, b: Array, rng: np.random.Generator) -> Choice:
+    """Draw an action in each state from π̄_b = π_t − bΔ, where Δ = π_t − π_{t−1}."""
+    current, previous = policy.last_two(policy.policy_class.format.decode(states)).numpy()
+    delta = current - previous
+    probabilities = current - b[:, None] * delta
+    actions = sample_actions(probabilities, rng)
+    taken = np.arange(len(actions)), actions
+    chances = probabilities[taken]
+    return Choice(actions, chances, delta[taken] / chances)
+
+
+def share(part: float, other: float) -> float:
+    return part / (part + other) if part else 0.0

@@ -1,0 +1,52 @@
+"""The truth about an agent that trains on a finite MDP."""
+
+import numpy as np
+
+from vrcpi_torch.agent import VRCPI
+from vrcpi_torch.arrays import Array
+from vrcpi_torch.dataset import Dataset
+from vrcpi_torch.envs.finite import FiniteBackend
+from vrcpi_torch.mixture import Mixture
+
+
+class Truth:
+    """Gaps are measured within the policy class, whose floor no policy can go below."""
+
+    def __init__(self, agent: VRCPI, backend: FiniteBackend) -> None:
+        self._algorithm, self._floor = agent.algorithm, agent.config.algo.floor
+        self.mdp = backend.mdp.but(gamma=agent.config.algo.gamma)
+        self._states = backend.spaces.format.decode(backend.packed)
+        self._best = float(self.mdp.rho @ self.mdp.V_star(self._floor))
+
+    @classmethod
+    def of(cls, agent: VRCPI) -> "Truth | None":
+        backend = agent.envs.backend
+        return cls(agent, backend) if isinstance(backend, FiniteBackend) else None
+
+    def tables(self, policy: Mixture) -> Array:
+        """π_t and π_{t−1}: (2, S, A)."""
+        tables = policy.last_two(self._states).double().numpy()
+        return np.asarray(tables / tables.sum(2, keepdims=True))
+
+    def estimate(self, dataset: Dataset) -> Array:
+        """v_t: the dataset's rows summed for each observation."""
+        totals = np.zeros_like(self.mdp.by_observation(self.mdp.r))
+        for inputs, gains, weights in dataset.batches():
+            assert inputs.codes is not None
+            np.add.at(totals, inputs.codes[:, 0].numpy(), (gains * weights[:, None]).numpy())
+        return totals
+
+    def gaps(self) -> dict[str, float]:
+        pi = self.tables(self._algorithm.result)[0]
+        return {
+            "local_gap": self.mdp.local_gap(pi, self._floor),
+            "global_gap": self._best - float(self.mdp.rho @ self.mdp.V(pi)),
+        }
+
+    def gradient_error(self) -> float:
+        """max over π, π′ of <v_t − ∇V(π_t), π − π′>, which ignores the baselines."""
+        pi = self.tables(self._algorithm.policy)[1]  # the loop has moved on to π_{t+1}
+        error = self.estimate(self._algorithm.dataset) - self.mdp.by_observation(
+            self.mdp.gradient(pi)
+        )
+        return float(np.ptp(error, axis=1).sum())

@@ -1,0 +1,125 @@
+"""What a run shows: the same numbers in TensorBoard and in `metrics.jsonl`."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+from textwrap import indent
+
+from tensorboard.compat.proto.summary_pb2 import Summary
+from torch.utils.tensorboard import SummaryWriter
+
+from vrcpi_torch.experiment.folder import CONFIG, METRICS, Metrics, read_metrics
+from vrcpi_torch.files import write_text
+from vrcpi_torch.stats import Stats
+from vrcpi_torch.video import Clip
+
+# The front page: for each question, its charts and their curves.
+LAYOUT = {
+    "1 Is it learning": {
+        "Return": ["train_return", "greedy_return", "stochastic_return"],
+        "Episode length": ["episode_length"],
+    },
+    "2 Is the algorithm healthy": {
+        "Advantage of the oracle's policy": ["advantage"],
+        "Oracle shortfall": ["oracle_shortfall"],
+        "Critic error": ["critic_error"],
+        "Entropy": ["entropy"],
+        "Mixture size": ["mixture_size"],
+        "Dataset rows: all, and effective": ["dataset_rows", "effective_rows"],
+        "Hessian term": ["hessian_share", "hessian_clipped", "hessian_kept"],
+        "Weight lost": ["pruned_weight", "evicted_weight"],
+    },
+    "3 Where does the time go": {
+        "Steps per second": ["steps_per_second"],
+        "Share of time": [
+            f"time_{phase}" for phase in ("rollout", "critic", "oracle", "mixture", "bookkeeping")
+        ],
+    },
+}
+EXACT = {"Gaps": ["local_gap", "global_gap"], "Error of v_t": ["gradient_error"]}
+
+
+def tag(name: str) -> str:
+    """TensorBoard sorts its groups by name, hence the numbers."""
+    if name.endswith(("_return", "_gap", "_length")):
+        return f"1-learning/{name}"
+    return f"3-time/{name}" if name.startswith("time_") or "second" in name else f"2-health/{name}"
+
+
+class Dashboard:
+    """Opened at `step`, it forgets whatever an earlier process logged after that step."""
+
+    def __init__(self, folder: Path, step: int, exact: bool) -> None:
+        kept = [row for row in read_metrics(folder) if row["step"] <= step]
+        write_text(folder / METRICS, "".join(json.dumps(row) + "\n" for row in kept))
+        self.last_row = kept[-1] if kept else {}
+        self._lines = (folder / METRICS).open("a", encoding="utf-8", buffering=1)
+        # An absolute path, because TensorBoard takes a leading "name://" for a remote store.
+        self.writer = SummaryWriter(folder.resolve(), purge_step=step + 1, flush_secs=5)
+        layout = LAYOUT | ({"4 Exact values": EXACT} if exact else {})
+        self.writer.add_custom_scalars(
+            {
+                question: {
+                    title: ["Multiline", [f"{tag(name)}$" for name in names]]
+                    for title, names in charts.items()
+                }
+                for question, charts in layout.items()
+            }
+        )
+        settings = (folder / CONFIG).read_text(encoding="utf-8")
+        self.writer.add_text(
+            "settings", indent(settings, "    "), step
+        )  # indented, it is not Markdown
+
+    def log(self, step: int, metrics: Metrics) -> None:
+        self._lines.write(json.dumps({"step": step, **metrics}) + "\n")
+        for name, value in metrics.items():
+            self.writer.add_scalar(tag(name), value, step)
+
+    def show(self, step: int, clip: Clip) -> None:
+        """As an image, since TensorBoard plays GIFs and `add_video` needs an old moviepy."""
+        image = Summary.Image(width=clip.width, height=clip.height, encoded_image_string=clip.gif)
+        summary = Summary(value=[Summary.Value(tag="1-learning/policy", image=image)])
+        self.writer.file_writer.add_summary(summary, step)
+
+    def close(self) -> None:
+        self.writer.close()
+        self._lines.close()
+
+
+class Averages:
+    """The iterations since the last row, as one row."""
+
+    def __init__(self) -> None:
+        self._values: defaultdict[str, list[float]] = defaultdict(list)
+        self._phases: defaultdict[str, float] = defaultdict(float)
+
+    def add(self, stats: Stats) -> None:
+        self._values["train_return"] += [episode.total_reward for episode in stats.episodes]
+        self._values["episode_length"] += [episode.length for episode in stats.episodes]
+        measures = {
+            "advantage": stats.advantage,
+            "oracle_shortfall": stats.shortfall,
+            "entropy": stats.entropy,
+            "mixture_size": stats.mixture_size,
+            "pruned_weight": stats.pruned_weight,
+            "dataset_rows": stats.dataset_rows,
+            "effective_rows": stats.effective_rows,
+            "evicted_weight": stats.evicted_weight,
+            "eta": stats.eta,
+            "lambda": stats.lam,
+        }
+        for name, value in (measures | stats.estimator).items():
+            self._values[name].append(value)
+        for phase, seconds in stats.seconds.items():
+            self._phases[phase] += seconds
+
+    def row(self, steps: int, seconds: float) -> Metrics:
+        """`steps` and `seconds` have passed meanwhile. Evaluation and saving are bookkeeping."""
+        phases = self._phases | {"bookkeeping": seconds - sum(self._phases.values())}
+        return {
+            **{name: fmean(values) for name, values in self._values.items() if values},
+            **{f"time_{phase}": part / seconds for phase, part in phases.items()},
+            "steps_per_second": steps / seconds,
+        }

@@ -1,0 +1,138 @@
+"""Small networks as pure functions of their parameters, so that frozen copies are cheap to stack."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.optim.adam import adam
+
+from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.stateful import Stateful
+from vrcpi_torch.states import Inputs, StateFormat
+
+LARGEST_INPUT = 10.0  # in standard deviations
+TUNE = {"beta1": 0.9, "beta2": 0.999, "bias": 0.3}
+
+
+def initial_mlp(format: StateFormat, width: int, outputs: int, rng: np.random.Generator) -> Tensors:
+    """Two hidden layers, and a head of zeros: a uniform policy, or a critic with no opinion."""
+
+    def normal(deviation: float, *shape: int) -> Tensor:
+        return torch.from_numpy(deviation * rng.standard_normal(shape, np.float32))
+
+    first = math.sqrt(2 / (format.reals + len(format.code_sizes)))
+    parameters = {
+        "w1": normal(first, format.reals, width),
+        "b1": normal(TUNE["bias"], 1, width),
+        "w2": normal(math.sqrt(2 / width), width, width),
+        "b2": normal(TUNE["bias"], 1, width),
+        "w3": torch.zeros(width, outputs),
+        "b3": torch.zeros(1, outputs),
+    }
+    if format.categories:
+        parameters["embedding"] = normal(first, format.categories, width)
+    return parameters
+
+
+def mlp(parameters: Tensors, inputs: Inputs, layer_norm: bool = False) -> Tensor:
+    """(N, outputs), or (K, N, outputs) for K stacked networks and reals of shape (K, N, D)."""
+    affine = torch.addmm if inputs.reals.ndim == 2 else torch.baddbmm
+    hidden = affine(parameters["b1"], inputs.reals, parameters["w1"])
+    if inputs.codes is not None:
+        hidden = hidden + parameters["embedding"][..., inputs.codes, :].sum(-2)
+    for weight, bias in (("w2", "b2"), ("w3", "b3")):
+        if layer_norm:
+            hidden = F.layer_norm(hidden, hidden.shape[-1:])
+        hidden = affine(parameters[bias], hidden.relu_(), parameters[weight])
+    return hidden
+
+
+def softmax(logits: Tensor, masks: Tensor | None, log: bool = False) -> Tensor:
+    """Over the legal actions of the last axis. Illegal ones get 0, or a finite very low logarithm."""
+    if masks is not None:
+        logits = logits.masked_fill(~masks, -1e30)
+    function = torch.log_softmax if log else torch.softmax
+    if logits.shape[-1] < 16:  # torch vectorises along the last axis, which must not be short
+        return function(logits.mT, -2).mT
+    return function(logits, -1)
+
+
+def standardise(inputs: Inputs, scaling: Tensors) -> Inputs:
+    reals = (inputs.reals - scaling["shift"]).mul_(scaling["scale"])
+    return Inputs(reals.clamp_(-LARGEST_INPUT, LARGEST_INPUT), inputs.codes, inputs.masks)
+
+
+class InputMoments(Stateful):
+    """The mean and variance of each real input over all batches so far, batches weighing alike."""
+
+    saved = ("_batches", "_mean", "_variance", "scaling")
+
+    def __init__(self, size: int) -> None:
+        self._batches = 0
+        self._mean, self._variance = np.zeros((2, 1, size))
+        self.scaling: Tensors = {"shift": torch.zeros(1, size), "scale": torch.zeros(1, size)}
+
+    def update(self, reals: Tensor) -> None:
+        self._batches += 1
+        rate, batch = 1 / self._batches, reals.numpy()
+        move = batch.mean(0, np.float64) - self._mean
+        self._mean += rate * move
+        spread = batch.var(0, np.float64) + (1 - rate) * move**2
+        self._variance += rate * (spread - self._variance)
+        deviation = np.sqrt(self._variance)
+        varies = deviation > 1e-7 * np.abs(self._mean) + 1e-30  # beyond float32's rounding
+        scale = np.divide(1, deviation, np.zeros_like(deviation), where=varies)
+        self.scaling = {
+            "shift": torch.from_numpy(self._mean).float(),
+            "scale": torch.from_numpy(scale).float(),
+        }
+
+
+class Trainer(Stateful):
+    """Parameters with their Adam state. `torch.optim.Adam` would cost a second to import."""
+
+    saved = ("parameters", "_means", "_squares", "_steps")
+
+    def __init__(self, parameters: Tensors) -> None:
+        self.parameters = parameters
+        self._means = [torch.zeros_like(tensor) for tensor in parameters.values()]
+        self._squares = [torch.zeros_like(tensor) for tensor in parameters.values()]
+        self._steps = [torch.zeros(()) for _ in parameters]
+
+    def differentiable(self) -> Tensors:
+        """The parameters' own memory, as leaves for autograd."""
+        return {name: value.detach().requires_grad_() for name, value in self.parameters.items()}
+
+    def descend(self, loss: Tensor, leaves: Tensors, rate: float) -> None:
+        gradients = torch.autograd.grad(loss, list(leaves.values()))
+        adam(
+            list(self.parameters.values()),
+            [gradient.contiguous() for gradient in gradients],  # the fused step ignores strides
+            self._means,
+            self._squares,
+            [],
+            self._steps,
+            fused=True,
+            amsgrad=False,
+            beta1=TUNE["beta1"],
+            beta2=TUNE["beta2"],
+            lr=rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
+def minibatches(inputs: Inputs, count: int) -> list[Inputs]:
+    parts = [[None] * count if part is None else part.tensor_split(count) for part in inputs]
+    return [Inputs(*fields) for fields in zip(*parts, strict=True)]
+
+
+def centred(values: Tensor, masks: Tensor | None) -> Tensor:
+    """(N, A) less each row's mean over the legal actions, and 0 for the others."""
+    if masks is None:
+        return values - values.mean(1, keepdim=True)
+    means = (values * masks).sum(1, keepdim=True) / masks.sum(1, keepdim=True).clamp(min=1)
+    return (values - means) * masks

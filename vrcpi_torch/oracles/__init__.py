@@ -1,0 +1,1 @@
+"""Policy classes, each with its ERM oracle (Definition 1)."""

@@ -1,0 +1,39 @@
+"""From an oracle's settings to the oracle."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vrcpi_torch.config import CustomOracleConfig, OracleConfig
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.imports import import_user_object
+from vrcpi_torch.oracles.base import Oracle
+from vrcpi_torch.oracles.mlp import MlpOracle
+from vrcpi_torch.oracles.tabular import TabularOracle
+from vrcpi_torch.oracles.tree import TreeOracle
+from vrcpi_torch.states import StateFormat
+
+BUILT_IN: dict[str, type[Oracle]] = {"mlp": MlpOracle, "tabular": TabularOracle, "tree": TreeOracle}
+
+
+def build_oracle(
+    config: OracleConfig,
+    format: StateFormat,
+    rng: np.random.Generator,
+    own: type[Oracle] | None = None,
+) -> Oracle:
+    """`own` is a user's class, given directly instead of by name."""
+    kind = own or BUILT_IN.get(config.name) or import_user_object(config.name)
+    if not (isinstance(kind, type) and issubclass(kind, Oracle)):
+        raise UsageError(
+            f"{config.name} is not an oracle. Make it a subclass of vrcpi_torch.Oracle."
+        )
+    return kind(format, config, rng)
+
+
+def config_for(own: type[Oracle], config: OracleConfig) -> OracleConfig:
+    """Settings that name a user's class, keeping the options that `config` has for it."""
+    name = f"{own.__module__}:{own.__qualname__}"
+    return replace(
+        config if isinstance(config, CustomOracleConfig) else CustomOracleConfig(), name=name
+    )

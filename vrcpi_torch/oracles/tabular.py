@@ -1,0 +1,55 @@
+"""The exact oracle over all policies of a discrete observation."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vrcpi_torch.arrays import Array, Tensors
+from vrcpi_torch.config import TabularConfig
+from vrcpi_torch.dataset import Dataset
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.oracles.base import Oracle, greedy
+from vrcpi_torch.states import Inputs, StateFormat
+
+MOST_ENTRIES = 10_000_000
+
+
+class TabularOracle(Oracle):
+    def __init__(
+        self, format: StateFormat, config: TabularConfig, rng: np.random.Generator
+    ) -> None:
+        super().__init__(format, config, rng)
+        sizes = format.code_sizes
+        self._shape = math.prod(sizes), format.actions
+        if format.reals or math.prod(self._shape) > MOST_ENTRIES:
+            raise UsageError(
+                f"oracle=tabular needs Discrete or MultiDiscrete observations, and at most "
+                f"{MOST_ENTRIES:,} pairs of observation and action. Use oracle=mlp or oracle=tree."
+            )
+        self._strides = torch.tensor([math.prod(sizes[i + 1 :]) for i in range(len(sizes))])
+        self._origin = sum(sum(sizes[:i]) * int(stride) for i, stride in enumerate(self._strides))
+
+    def fit(self, dataset: Dataset) -> Tensors:
+        totals = torch.zeros(self._shape, dtype=torch.float64)
+        legal = torch.zeros(self._shape, dtype=torch.bool)
+        for inputs, gains, weights in dataset.batches():
+            rows = self.rows(inputs)
+            totals.index_add_(0, rows, gains * weights[:, None])
+            if inputs.masks is not None:
+                legal.index_add_(0, rows, inputs.masks)
+        return {"table": greedy(totals, legal | ~legal.any(1, keepdim=True)).double()}
+
+    def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
+        return policy["table"].index_select(0, self.rows(inputs)).float()
+
+    def merge(self, policies: Sequence[Tensors], weights: Array) -> Tensors:
+        tables = torch.stack([policy["table"] for policy in policies], -1)
+        return {"table": tables @ torch.from_numpy(weights)}
+
+    def rows(self, inputs: Inputs) -> Tensor:
+        """Each state's row in a table."""
+        assert inputs.codes is not None
+        return inputs.codes @ self._strides - self._origin

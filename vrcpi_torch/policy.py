@@ -1,0 +1,111 @@
+"""A learnt policy as users meet it: the environment's observations in, its actions out."""
+
+from textwrap import indent
+from typing import Any
+
+import numpy as np
+import torch
+
+from vrcpi_torch import checkpoint
+from vrcpi_torch.arrays import Array
+from vrcpi_torch.checkpoint import Record, Trust
+from vrcpi_torch.config import Config
+from vrcpi_torch.envs.observations import as_batch
+from vrcpi_torch.envs.spaces import Spaces
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.files import PathLike
+from vrcpi_torch.mixture import Mixture, sample_actions
+from vrcpi_torch.oracles.base import Oracle
+from vrcpi_torch.oracles.catalogue import build_oracle
+from vrcpi_torch.states import Inputs
+
+
+class Policy:
+    def __init__(self, mixture: Mixture, spaces: Spaces, config: Config) -> None:
+        self.mixture, self.spaces, self.config = mixture, spaces, config
+        self._rng = np.random.default_rng(config.seed)
+
+    @property
+    def actions(self) -> Array:
+        """The environment's action for each column of `probabilities`."""
+        return self.spaces.actions.table
+
+    def probabilities(self, observations: Any, action_masks: Any = None) -> Array:
+        """(A,) for one observation, (N, A) for a batch."""
+        inputs, single = self._read(observations, action_masks)
+        probabilities = self.mixture.probabilities(inputs).numpy()
+        return probabilities[0] if single else probabilities
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, None]:
+        """(actions, None), with Stable-Baselines3's arguments. The policy has no recurrent state."""
+        inputs, single = self._read(observation, action_masks)
+        actions = self.actions[self.choose(inputs, deterministic, self._rng)]
+        return actions[0] if single else actions, None
+
+    def choose(self, inputs: Inputs, greedy: bool, rng: np.random.Generator) -> Array:
+        probabilities = self.mixture.probabilities(inputs).numpy()
+        return probabilities.argmax(1) if greedy else sample_actions(probabilities, rng)
+
+    def describe(self) -> str:
+        """Each component with its weight, newest first. Trees are printed as rules."""
+        mixture = self.mixture
+        parts = reversed(list(zip(mixture.weights[0], mixture.components, strict=True)))
+        return "\n".join(
+            f"weight {weight:.4f}\n{indent(mixture.policy_class.describe(component), '    ')}"
+            for weight, component in parts
+            if weight
+        )
+
+    def save(self, path: PathLike) -> None:
+        """The policy alone, in a small file for `load_policy` and `evaluate.py`."""
+        checkpoint.write(path, self.record())
+
+    def record(self) -> Record:
+        return {
+            "config": self.config.to_dict(),
+            "spaces": self.spaces.state_dict(),
+            "policy": self.mixture.state_dict(),
+        }
+
+    def _read(self, observations: Any, action_masks: Any) -> tuple[Inputs, bool]:
+        format = self.spaces.format
+        arrays, single = as_batch(format.leaves, observations)
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise UsageError("An observation holds NaN or infinity.")
+        tensors = [
+            torch.from_numpy(array.astype(leaf.dtype, copy=False))
+            for leaf, array in zip(format.leaves, arrays, strict=True)
+        ]
+        masks = None if action_masks is None else self._read_masks(action_masks, len(arrays[0]))
+        return format.inputs(tensors, masks), single
+
+    def _read_masks(self, action_masks: Any, count: int) -> torch.Tensor:
+        given = np.atleast_2d(action_masks)
+        if len(given) != count:
+            raise UsageError(f"There are {len(given)} action masks for {count} observations.")
+        masks = self.spaces.actions.joint_masks(given)
+        if not masks.any(1).all():
+            raise UsageError("An action mask has no legal action.")
+        return torch.from_numpy(masks)
+
+
+def load_policy(
+    path: PathLike, *, oracle: type[Oracle] | None = None, trust: Trust = False
+) -> Policy:
+    """The policy in a checkpoint file, or in a run's `best.pt`. It needs no environment.
+
+    A policy of your own oracle needs that class as `oracle`, or `trust=True` to import it by name.
+    """
+    record = checkpoint.read(path, checkpoint.BEST)
+    config, spaces = Config.from_dict(record["config"]), Spaces.restored(record["spaces"])
+    checkpoint.require_trust([] if oracle else config.oracle.user_names(), trust)
+    policy_class = build_oracle(config.oracle, spaces.format, np.random.default_rng(0), oracle)
+    mixture = Mixture.uniform(policy_class, config.algo.floor).restored(record["policy"])
+    return Policy(mixture, spaces, config)

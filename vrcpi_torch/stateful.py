@@ -1,0 +1,44 @@
+"""Saving and restoring the parts of a learner, as tensors and plain values."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+
+class Stateful:
+    """A part whose future depends only on its constructor's arguments and the attributes in `saved`.
+
+    An attribute may be another `Stateful`, a NumPy generator or array, or tensors and plain values.
+    """
+
+    saved: ClassVar[tuple[str, ...]] = ()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: _to_saved(getattr(self, name)) for name in self.saved}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name in self.saved:
+            setattr(self, name, _from_saved(getattr(self, name), state[name]))
+
+
+def _to_saved(value: Any) -> Any:
+    if isinstance(value, Stateful):
+        return value.state_dict()
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(value.copy())
+    return value
+
+
+def _from_saved(current: Any, saved: Any) -> Any:
+    if isinstance(current, Stateful):
+        current.load_state_dict(saved)
+        return current
+    if isinstance(current, np.random.Generator):
+        current.bit_generator.state = saved
+        return current
+    if isinstance(current, np.ndarray):
+        return saved.numpy().copy()
+    return saved

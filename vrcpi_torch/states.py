@@ -1,0 +1,104 @@
+"""States as they are stored, rows of bytes, and as policies read them, `Inputs`.
+
+A row holds each array of an observation in a compact dtype, then the action mask if there is one.
+Everything that only moves or stores states can therefore ignore what they are made of.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vrcpi_torch.arrays import Array
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of an observation."""
+
+    path: tuple[str | int, ...]  # keys and positions that lead to it through Dicts and Tuples
+    shape: tuple[int, ...]
+    dtype: str  # as stored
+    starts: tuple[int, ...] = ()  # for each categorical entry, its first value
+    sizes: tuple[int, ...] = ()  # and its number of values; empty for numbers
+
+
+class Inputs(NamedTuple):
+    """N states, ready for a policy."""
+
+    reals: Tensor  # (N, D) float32: the entries that are numbers
+    codes: Tensor | None  # (N, C) int64: for each categorical entry, its place in one long one-hot
+    masks: Tensor | None  # (N, A) bool: the legal actions
+
+    def select(self, rows: Any) -> "Inputs":
+        reals, codes, masks = self
+        return Inputs(
+            reals[rows],
+            None if codes is None else codes[rows],
+            None if masks is None else masks[rows],
+        )
+
+
+class StateFormat:
+    def __init__(self, leaves: Sequence[Leaf], actions: int, masked: bool) -> None:
+        self.leaves, self.actions, self.masked = tuple(leaves), actions, masked
+        self.reals = sum(math.prod(leaf.shape) for leaf in leaves if not leaf.sizes)
+        self.code_sizes = [size for leaf in leaves for size in leaf.sizes]
+        self.categories = sum(self.code_sizes)
+        starts = np.array([start for leaf in leaves for start in leaf.starts], np.int64)
+        self._code_shift = torch.from_numpy(np.cumsum([0, *self.code_sizes])[:-1] - starts)
+
+        arrays = [(leaf.dtype, math.prod(leaf.shape)) for leaf in leaves]
+        self._spans: list[tuple[slice, str]] = []
+        self.row_bytes = 0
+        for dtype, count in [*arrays, *[("bool", actions)] * masked]:
+            size = count * np.dtype(dtype).itemsize
+            self._spans.append((slice(self.row_bytes, self.row_bytes + size), dtype))
+            self.row_bytes += -(-size // 4) * 4  # the next array must be aligned to be viewed
+
+    def pack(self, arrays: Sequence[Array]) -> Array:
+        """Rows from a batch of each leaf, followed by the masks if there are any."""
+        rows = np.zeros((len(arrays[0]), self.row_bytes), np.uint8)
+        for view, array in zip(self.unpack(rows), arrays, strict=True):
+            view[:] = array.reshape(view.shape)
+        return rows
+
+    def unpack(self, rows: Array) -> list[Array]:
+        """The reverse of `pack`, as flat views of `rows`."""
+        return [rows[:, span].view(dtype) for span, dtype in self._spans]
+
+    def legal(self, rows: Array) -> Array:
+        """(N, A): which actions are legal in each state."""
+        return self.unpack(rows)[-1] if self.masked else np.ones((len(rows), self.actions), bool)
+
+    def decode(self, rows: Array | Tensor) -> Inputs:
+        views = self.unpack(np.ascontiguousarray(rows))
+        arrays = [torch.from_numpy(view) for view in views]
+        masks = arrays.pop() if self.masked else None
+        return self.inputs(arrays, masks)
+
+    def inputs(self, arrays: Sequence[Tensor], masks: Tensor | None) -> Inputs:
+        """From each leaf as an (N, entries) tensor."""
+        pairs = list(zip(self.leaves, arrays, strict=True))
+        reals = [array.float() for leaf, array in pairs if not leaf.sizes]
+        codes = [array for leaf, array in pairs if leaf.sizes]
+        return Inputs(
+            _side_by_side(reals) if reals else torch.zeros(arrays[0].shape[0], 0),
+            _side_by_side(codes) + self._code_shift if codes else None,
+            masks,
+        )
+
+    def features(self, inputs: Inputs) -> Tensor:
+        """(N, reals + categories): the numbers, then the categorical entries one-hot."""
+        if inputs.codes is None:
+            return inputs.reals
+        one_hot = torch.zeros(inputs.codes.shape[0], self.categories).scatter(1, inputs.codes, 1.0)
+        return torch.cat([inputs.reals, one_hot], 1)
+
+
+def _side_by_side(arrays: list[Tensor]) -> Tensor:
+    return arrays[0] if len(arrays) == 1 else torch.cat(arrays, 1)

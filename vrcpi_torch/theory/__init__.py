@@ -1,0 +1,1 @@
+"""Exact finite MDPs, and the bounds and parameters of the paper."""
