@@ -21,8 +21,8 @@ class EnvConfig(Section):
         "of `name` and the wrapper's keyword arguments.",
     )
     count: int = setting(8, "Environments stepped side by side.", POSITIVE)
-    backend: Literal["local", "subprocess", "envpool"] = setting(
-        "local", "Where they run: `local` (this process), `subprocess` or `envpool`."
+    backend: Literal["local", "subprocess", "envpool", "ray"] = setting(
+        "local", "Where they run: `local` (this process), `subprocess`, `envpool` or `ray`."
     )
     workers: int | None = setting(
         None, "Processes or threads of the other back ends. Default: one a core.", POSITIVE
@@ -77,6 +77,11 @@ class AlgoConfig(Section):
         super().__post_init__()
         if self.option == 1 and self.horizon is None:
             raise UsageError("Option 1 chooses between T/2 and T. Give T as algo.horizon.")
+
+    @property
+    def variant(self) -> str:
+        """The `algo=` that these settings amount to."""
+        return "cpi" if self.lam == 1 else "vrcpi" if self.hessian else "momentum"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.stateful import Stateful
-from vrcpi_torch.states import Inputs
+from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.storage import Schema, Table
 
 SMALLEST_SCALE = 1e-100  # far from underflow, and its inverse far from overflow
@@ -126,3 +126,9 @@ class Dataset(Stateful):
     def _read(self, places: Tensor, weights: Tensor) -> Batch:
         fields = {name: self._table[name].index_select(0, places) for name in self._fields}
         return Batch(*self._label(fields), weights)
+
+
+def fixed_row_dataset(format: StateFormat, capacity: int) -> Dataset:
+    """A dataset whose rows bring their own `states` and `gains`."""
+    schema = {"states": ((format.row_bytes,), "uint8"), "gains": ((format.actions,), "float32")}
+    return Dataset(capacity, schema, lambda row: (format.decode(row["states"]), row["gains"]))

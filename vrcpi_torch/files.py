@@ -1,6 +1,7 @@
 """Files that are whole or absent, whenever the process dies."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -44,6 +45,11 @@ def require_suffix(path: PathLike, *suffixes: str) -> Path:
     if path.suffix.lower() not in suffixes:
         raise UsageError(f"{path} must end in {' or '.join(suffixes)}.")
     return path
+
+
+def readable(text: str) -> str:
+    """`text` as part of a file name."""
+    return re.sub(r"[^\w.+=-]+", "-", text)
 
 
 def remove_drafts(folder: Path) -> None:

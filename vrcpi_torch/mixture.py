@@ -81,14 +81,17 @@ class Mixture:
         return self.last_two(inputs)[0]
 
     def last_two(self, inputs: Inputs) -> Tensor:
-        """π_t(s) and π_{t−1}(s) from one pass over the components: (2, N, A)."""
+        """π_t(s) and π_{t−1}(s): (2, N, A)."""
+        count, chunk = len(inputs.reals), max(256, CHUNK_EVALUATIONS // (len(self.components) or 1))
+        if count <= chunk:
+            return self.in_one_pass(inputs)
+        starts = range(0, count, chunk)
+        return torch.cat([self.in_one_pass(inputs.select(slice(i, i + chunk))) for i in starts], 1)
+
+    def in_one_pass(self, inputs: Inputs) -> Tensor:
         if not self.components:
             shape = (2, inputs.reals.shape[0], self.policy_class.format.actions)
             return torch.zeros(shape) + self._uniform(inputs)
-        count, chunk = len(inputs.reals), max(256, CHUNK_EVALUATIONS // len(self.components))
-        if count > chunk:
-            starts = range(0, count, chunk)
-            return torch.cat([self.last_two(inputs.select(slice(i, i + chunk))) for i in starts], 1)
         each = _legal(self._stack(inputs), inputs.masks)
         shares, rest = self._shares
         return (shares @ each.flatten(1)).view(2, *each.shape[1:]) + rest * self._uniform(inputs)
@@ -148,7 +151,7 @@ def _legal(probabilities: Tensor, masks: Tensor | None) -> Tensor:
     """Exactly 0 for illegal actions. A policy that wants only those gets the legal ones evenly."""
     if masks is None:
         return probabilities
-    legal = (probabilities + 1e-30) * masks
+    legal = probabilities.clamp(min=1e-30) * masks
     return legal / legal.sum(-1, keepdim=True)
 
 

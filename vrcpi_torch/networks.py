@@ -136,3 +136,8 @@ def centred(values: Tensor, masks: Tensor | None) -> Tensor:
         return values - values.mean(1, keepdim=True)
     means = (values * masks).sum(1, keepdim=True) / masks.sum(1, keepdim=True).clamp(min=1)
     return (values - means) * masks
+
+
+def mean_gain(gains: Tensor) -> Tensor:
+    """The mean over the rows of ‖l‖∞."""
+    return gains.abs().amax(1).mean()

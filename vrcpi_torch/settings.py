@@ -57,6 +57,11 @@ class Section:
                 raise UsageError(f"There is no setting {cls.prefix}{key}. {hint}")
         return cls(**values)
 
+    @classmethod
+    def take(cls, values: dict[str, Any]) -> Self:
+        """From those of `values` that are this section's, which it removes."""
+        return cls(**{key: values.pop(key) for key, _, _ in cls.explained() if key in values})
+
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 

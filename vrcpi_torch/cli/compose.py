@@ -7,11 +7,11 @@ from typing import Any, cast
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from vrcpi_torch.cli.words import quoted
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError, suggestion
 from vrcpi_torch.settings import overridden
@@ -52,6 +52,14 @@ def compose_config(values: Mapping[str, Any]) -> Config:
     return Config.from_dict(overridden(settings, values))
 
 
+def compose_run(values: Mapping[str, Any]) -> Config:
+    """A command has no function to make the environment, so it must name one."""
+    config = compose_config(values)
+    if config.env.id is None:
+        raise UsageError("Name an environment, as in env=CartPole. See --help for the rest.")
+    return config
+
+
 def presets_of(group: str, folders: list[Path]) -> list[str]:
     return sorted(file.stem for folder in folders for file in (folder / group).glob("*.yaml"))
 
@@ -70,9 +78,6 @@ def _resolve(group: str, choice: str, folders: list[Path]) -> tuple[str | None, 
 
 
 def _compose(presets: Mapping[str, str], folders: list[Path]) -> DictConfig:
-    def quoted(text: str) -> str:
-        return QuotedString(text, Quote.single).with_quotes()
-
     overrides = [f"{group}={quoted(name)}" for group, name in presets.items()]
     overrides += [f"hydra.searchpath=[{quoted(f'file://{own}')}]" for own in folders[1:]]
     state = GlobalHydra.instance()

@@ -37,12 +37,28 @@ COMMANDS = {
             "oracle=tree": config.TreeConfig,
             "oracle=module:Class": config.CustomOracleConfig,
             "Evaluation during a run": config.EvaluationConfig,
+            "A sweep": options.SweepOptions,
         },
     ),
     "evaluate": Command(
         "Score, watch or certify a checkpoint.",
         "vrcpi evaluate checkpoint=DIR_OR_FILE [key=value ...]",
         {"vrcpi evaluate": options.EvaluateOptions},
+    ),
+    "compare": Command(
+        "Tabulate and plot runs over their seeds.",
+        "vrcpi compare DIR... [key=value ...]",
+        {"vrcpi compare": options.CompareOptions},
+    ),
+    "tune": Command(
+        "Search for settings with Optuna. The same command continues the study.",
+        "vrcpi tune env=CartPole [any setting of train] [space.KEY=[LOW,HIGH] ...]",
+        {"vrcpi tune": options.TuneOptions},
+    ),
+    "export": Command(
+        "Write a policy for use without this package.",
+        "vrcpi export checkpoint=DIR_OR_FILE output=FILE.onnx [key=value ...]",
+        {"vrcpi export": options.ExportOptions},
     ),
     "theory": Command(
         "Print the parameters that Theorems 16 and 17 ask for.",

@@ -11,6 +11,8 @@ from typing import NoReturn
 from vrcpi_torch.cli import help
 from vrcpi_torch.errors import UsageError, suggestion
 
+SWEEP_FLAGS = {"-m", "--multirun"}
+
 
 def main(command: str | None = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
@@ -34,6 +36,8 @@ def run(arguments: Sequence[str]) -> int:
         if {"-h", "--help"} & set(words):
             print(help.page(command))
             return 0
+        if command == "train" and SWEEP_FLAGS & set(words):
+            command, words = "sweep", [word for word in words if word not in SWEEP_FLAGS]
         status: int = importlib.import_module(f"vrcpi_torch.cli.{command}").run(words)
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """The settings of the commands other than `train`."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from vrcpi_torch.settings import NOT_NEGATIVE, POSITIVE, Section, setting
 
@@ -29,6 +30,42 @@ class EvaluateOptions(CheckpointOptions):
     d_infinity: float | None = setting(None, "D∞, to apply Lemma 4 to the certificate.", POSITIVE)
     c_infinity: float | None = setting(None, "C∞, to apply Lemma 7 to the certificate.", POSITIVE)
     epsilon_pi: float = setting(0.0, "ε_Π, for those two lemmas.", NOT_NEGATIVE)
+
+
+@dataclass(frozen=True)
+class ExportOptions(CheckpointOptions):
+    output: str | None = setting(
+        None, "FILE.onnx, FILE.pt2 for `torch.export`, or FILE.pt for the policy alone."
+    )
+    distil: Literal["mlp", "tree"] | None = setting(
+        None, "First distil the mixture into one `mlp` or one `tree`, and compare their returns."
+    )
+    distil_steps: int = setting(20_000, "Environment steps for that.", POSITIVE)
+    depth: int = setting(8, "The depth of a distilled tree.", "[1, 14]")
+
+
+@dataclass(frozen=True)
+class SweepOptions(Section):
+    jobs: int | None = setting(None, "Runs at once. Default: one a core.", POSITIVE)
+    launcher: Literal["local", "ray"] = setting("local", "Where the runs go: `local` or `ray`.")
+
+
+@dataclass(frozen=True)
+class CompareOptions(Section):
+    output: str | None = setting(
+        None, "The report's folder. Default: `comparison` in the first DIR."
+    )
+    format: Literal["png", "svg"] = setting("png", "The figures' format: `png` or `svg`.")
+    threshold: float | None = setting(
+        None, "The return that counts as solved. Default: each environment's registered one."
+    )
+
+
+@dataclass(frozen=True)
+class TuneOptions(Section):
+    output: str | None = setting(None, "The study's folder. Default: one under `runs/`.")
+    trials: int = setting(30, "Trials in the whole study.", POSITIVE)
+    rescore: int = setting(5, "Fresh seeds for the winner and for the defaults.", "[2, inf)")
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,14 @@ def own_command(name: str, *words: str) -> str:
     script = started.with_name(f"{name}.py")
     if started.name in ("train.py", "evaluate.py") and script.exists():
         return _joined(_program("python", sys.executable), str(script), *words)
-    return installed_command("vrcpi", "vrcpi_torch", name, *words)
+    return _installed("vrcpi", "vrcpi_torch", name, *words)
 
 
-def installed_command(program: str, module: str, *words: str) -> str:
+def tensorboard_command(folder: Path) -> str:
+    return _installed("tensorboard", "tensorboard.main", f"--logdir={folder}")
+
+
+def _installed(program: str, module: str, *words: str) -> str:
     script = shutil.which(program, path=sysconfig.get_path("scripts"))
     start = [_program(program, script)] if script else [sys.executable, "-m", module]
     return _joined(*start, *words)

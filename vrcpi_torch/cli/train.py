@@ -1,4 +1,4 @@
-"""`vrcpi train`: a new run, a resumed one, or a sweep."""
+"""`vrcpi train`: a new run or a resumed one."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -9,7 +9,7 @@ from vrcpi_torch import checkpoint
 from vrcpi_torch.agent import VRCPI
 from vrcpi_torch.checkpoint import Trust
 from vrcpi_torch.cli import shell
-from vrcpi_torch.cli.compose import compose_config
+from vrcpi_torch.cli.compose import compose_config, compose_run
 from vrcpi_torch.cli.words import names_in, parse
 from vrcpi_torch.config import Config
 from vrcpi_torch.envs.source import EnvSource
@@ -19,10 +19,6 @@ from vrcpi_torch.experiment.run import Summary, load_changed, resume, train
 
 
 def run(words: Sequence[str]) -> int:
-    if {"-m", "--multirun"} & set(words):
-        from vrcpi_torch.cli import sweep
-
-        return sweep.run([word for word in words if word not in ("-m", "--multirun")])
     if "--cfg" in words:
         config = compose_config(parse([word for word in words if word not in ("--cfg", "job")]))
         print(run_folder.config_text(config), end="")
@@ -34,10 +30,7 @@ def run(words: Sequence[str]) -> int:
 
 
 def _begin(values: dict[str, Any]) -> Summary:
-    config = compose_config(values)
-    if config.env.id is None:
-        raise UsageError("Name an environment, as in env=CartPole. See --help for the rest.")
-    with closing(VRCPI(config=config)) as agent:
+    with closing(VRCPI(config=compose_run(values))) as agent:
         return train(agent)
 
 
@@ -78,8 +71,7 @@ def _report(summary: Summary) -> None:
     )
     if summary.evaluation:
         print(f"The last policy's return:\n{summary.evaluation}")
-    board = shell.installed_command("tensorboard", "tensorboard.main", f"--logdir={folder}")
-    print(f"Dashboard: {board}")
+    print(f"Dashboard: {shell.tensorboard_command(folder)}")
     print(f"Evaluate:  {shell.own_command('evaluate', f'checkpoint={folder}', *trust)}")
     if not summary.complete:
         print(f"Resume:    {shell.own_command('train', f'resume={folder}', *trust)}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from vrcpi_torch.errors import UsageError
@@ -65,6 +65,10 @@ def names_in(words: Sequence[str]) -> set[str]:
     """Every `module:name` that the user has typed, other than in a path."""
     texts = (text for key, text in pairs(words) if key not in PATHS)
     return {name for text in texts for name in re.findall(r"[\w.]+:[\w./-]+", text)}
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _override(key: str, text: str) -> Override:

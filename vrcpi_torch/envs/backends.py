@@ -4,6 +4,7 @@ from vrcpi_torch.envs.backend import Backend, LocalBackend
 from vrcpi_torch.envs.finite import FiniteBackend, FiniteEnv
 from vrcpi_torch.envs.pool import PoolBackend
 from vrcpi_torch.envs.process_worker import ProcessWorker
+from vrcpi_torch.envs.ray_worker import RayWorker
 from vrcpi_torch.envs.sharded import ShardedBackend
 from vrcpi_torch.envs.source import EnvSource
 
@@ -11,6 +12,8 @@ from vrcpi_torch.envs.source import EnvSource
 def open_backend(source: EnvSource, count: int, seed: int) -> Backend:
     if source.config.backend == "subprocess":
         return ShardedBackend(source, count, seed, ProcessWorker)
+    if source.config.backend == "ray":
+        return ShardedBackend(source, count, seed, RayWorker)
     if source.config.backend == "envpool":
         return PoolBackend(source, count, seed)
     first = source.make()

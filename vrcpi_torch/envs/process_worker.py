@@ -9,7 +9,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import traceback
 import weakref
 from contextlib import suppress
 from typing import IO, Any, cast
@@ -36,15 +35,12 @@ class ProcessWorker:
 
     def answer(self) -> Any:
         try:
-            answer = pickle.load(self._answers)
+            return pickle.load(self._answers)
         except (EOFError, pickle.UnpicklingError):
             raise UsageError(
                 f"An environment's worker died with exit code {self._process.wait()}. "
                 "Run with env.backend=local to see why."
             ) from None
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
 
     def close(self) -> None:
         self._stop()
@@ -74,16 +70,8 @@ def serve() -> None:
     shard = Shard()
     with suppress(EOFError, BrokenPipeError):
         while True:
-            question = pickle.load(sys.stdin.buffer)
-            try:
-                answer = shard.call(*question)
-            except UsageError as error:
-                answer = error
-            except Exception:
-                answer = RuntimeError(f"In an environment's worker:\n{traceback.format_exc()}")
-            _send(answers, answer)
-    with suppress(AttributeError):  # it never opened
-        shard.call("close")
+            _send(answers, shard.call(*pickle.load(sys.stdin.buffer)))
+    shard.call("close")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A back end whose environments are spread over workers, each of which runs a local one."""
 
 import os
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ from vrcpi_torch.arrays import Array
 from vrcpi_torch.envs.backend import LocalBackend, Outcome
 from vrcpi_torch.envs.source import EnvSource, registered_id
 from vrcpi_torch.envs.spaces import Spaces
+from vrcpi_torch.errors import UsageError
 
 
 class Worker(Protocol):
@@ -28,6 +30,15 @@ class Shard:
     """What a worker holds."""
 
     def call(self, method: str, *arguments: Any) -> Any:
+        """An exception is returned, not raised, with its traceback as text."""
+        try:
+            return self._call(method, *arguments)
+        except UsageError as error:
+            return error
+        except Exception:
+            return RuntimeError(f"In an environment's worker:\n{traceback.format_exc()}")
+
+    def _call(self, method: str, *arguments: Any) -> Any:
         if method != "open":
             return getattr(self._backend, method)(*arguments)
         recipe, count, seed = arguments
@@ -78,7 +89,11 @@ class ShardedBackend:
         try:
             for worker, arguments in zip(workers, shares, strict=True):
                 worker.ask(method, *arguments)
-            return [worker.answer() for worker in workers]
+            answers = [worker.answer() for worker in workers]
+            for answer in answers:
+                if isinstance(answer, Exception):
+                    raise answer
+            return answers
         except BaseException:
             self.close()  # unread answers would be taken for those to later questions
             raise

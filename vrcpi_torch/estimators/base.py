@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from vrcpi_torch.arrays import Array, Tensors
+from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig
-from vrcpi_torch.dataset import Dataset, Rows
+from vrcpi_torch.dataset import Dataset, Rows, fixed_row_dataset
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.mixture import Mixture, sample_actions
 from vrcpi_torch.stateful import Stateful
-from vrcpi_torch.states import Inputs
 from vrcpi_torch.stopwatch import Stopwatch
 
 
@@ -39,14 +37,7 @@ class FixedRowEstimator(Estimator):
     """An estimator whose loss vectors are final once they are drawn."""
 
     def empty_dataset(self) -> Dataset:
-        schema = {
-            "states": ((self.format.row_bytes,), "uint8"),
-            "gains": ((self.format.actions,), "float32"),
-        }
-        return Dataset(self.algo.capacity, schema, self._label)
-
-    def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
-        return self.format.decode(fields["states"]), fields["gains"]
+        return fixed_row_dataset(self.format, self.algo.capacity)
 
     def fixed_rows(self, states: Array, losses: Array) -> Rows:
         """One row for each distinct state, of weight ‖l‖∞: the measure of Definition 1."""

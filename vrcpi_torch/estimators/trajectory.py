@@ -48,7 +48,7 @@ class Terms(NamedTuple):
 
 
 class TrajectoryEstimator(FixedRowEstimator):
-    saved = ("rng", "_q", "_baseline")
+    saved = ("rng", "q", "_baseline")
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class TrajectoryEstimator(FixedRowEstimator):
         super().__init__(envs, algo, rng)
         self._count = config.episodes
         self._full_length = math.ceil(FULL_HORIZONS / (1 - algo.gamma))
-        self._q = QFunction(envs, algo, config, 0.0, rng) if config.critic else None
+        self.q = QFunction(envs, algo, config, 0.0, rng) if config.critic else None
         self._baseline = 0.0  # without a critic: the last batch's mean return-to-go
 
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
@@ -74,10 +74,10 @@ class TrajectoryEstimator(FixedRowEstimator):
             "hessian_share": share(*(float(np.abs(t).max(1).sum()) for t in (second, first))),
             "truncated_share": float(episodes.truncated.sum() / self._count),
         }
-        if self._q is not None:  # only now, or it would know the noise that it is to cancel
+        if self.q is not None:  # only now, or it would know the noise that it is to cancel
             with watch.timing("critic"):
-                self._q.remember(episodes.steps)
-                self.report["critic_error"] = self._q.fit(policy)
+                self.q.remember(episodes.steps)
+                self.report["critic_error"] = self.q.fit(policy)
         return self.fixed_rows(episodes.steps.states, (first + second) / self._count)
 
     def terms(self, policy: Mixture, b: Array) -> Terms:
@@ -91,7 +91,7 @@ class TrajectoryEstimator(FixedRowEstimator):
         taken = np.arange(len(steps.actions)), steps.actions
         q, value, delta = self._values(policy, steps.states, b[episodes.numbers])
         next_value = self._values(policy, steps.successors, b[episodes.numbers])[1]
-        bootstrapped = ~(steps.terminated | (episodes.truncated & (self._q is None)))
+        bootstrapped = ~(steps.terminated | (episodes.truncated & (self.q is None)))
         discounts = gamma ** np.minimum(episodes.times, self._full_length)
         errors = discounts * (steps.rewards + gamma * bootstrapped * next_value - q[taken])
         surprises = errors + episodes.sum_after(errors)
@@ -100,7 +100,7 @@ class TrajectoryEstimator(FixedRowEstimator):
         gradient[taken] += surprises / steps.chances
         product = episodes.sum_before(delta[taken] / steps.chances)[:, None] * gradient
         product[taken] += episodes.sum_after((delta * gradient).sum(1)) / steps.chances
-        self._baseline += (self._q is None) * float(surprises.sum() / discounts.sum())
+        self._baseline += (self.q is None) * float(surprises.sum() / discounts.sum())
         return Terms(episodes, gradient, product)
 
     def _values(self, policy: Mixture, states: Array, b: Array) -> tuple[Array, Array, Array]:
@@ -108,7 +108,7 @@ class TrajectoryEstimator(FixedRowEstimator):
         inputs = self.format.decode(states)
         current, previous = policy.last_two(inputs).double().numpy()
         delta = current - previous
-        q = np.full(delta.shape, self._baseline) if self._q is None else self._q(inputs).numpy()
+        q = np.full(delta.shape, self._baseline) if self.q is None else self.q(inputs).numpy()
         return q, (q * (current - b[:, None] * delta)).sum(1), delta
 
     def _play(self, policy: Mixture, b: Array) -> Episodes:

@@ -8,8 +8,10 @@ from textwrap import indent
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
 
-from vrcpi_torch.experiment.folder import CONFIG, METRICS, Metrics, read_metrics
+from vrcpi_torch.config import Config
+from vrcpi_torch.experiment.folder import METRICS, Metrics, config_text, read_metrics
 from vrcpi_torch.files import write_text
 from vrcpi_torch.stats import Stats
 from vrcpi_torch.video import Clip
@@ -50,7 +52,7 @@ def tag(name: str) -> str:
 class Dashboard:
     """Opened at `step`, it forgets whatever an earlier process logged after that step."""
 
-    def __init__(self, folder: Path, step: int, exact: bool) -> None:
+    def __init__(self, folder: Path, config: Config, step: int, exact: bool) -> None:
         kept = [row for row in read_metrics(folder) if row["step"] <= step]
         write_text(folder / METRICS, "".join(json.dumps(row) + "\n" for row in kept))
         self.last_row = kept[-1] if kept else {}
@@ -67,10 +69,12 @@ class Dashboard:
                 for question, charts in layout.items()
             }
         )
-        settings = (folder / CONFIG).read_text(encoding="utf-8")
-        self.writer.add_text(
-            "settings", indent(settings, "    "), step
-        )  # indented, it is not Markdown
+        text = indent(config_text(config), "    ")  # indented, it is not read as Markdown
+        self.writer.add_text("settings", text, step)
+        settings = config.flat() | {"algo": config.algo.variant, "run_dir": None}
+        simple = {k: v for k, v in settings.items() if isinstance(v, int | float | str)}
+        # Only the values: TensorBoard then takes its columns from all runs, not from the first.
+        self._add(hparams(simple, {})[1], step)
 
     def log(self, step: int, metrics: Metrics) -> None:
         self._lines.write(json.dumps({"step": step, **metrics}) + "\n")
@@ -80,7 +84,10 @@ class Dashboard:
     def show(self, step: int, clip: Clip) -> None:
         """As an image, since TensorBoard plays GIFs and `add_video` needs an old moviepy."""
         image = Summary.Image(width=clip.width, height=clip.height, encoded_image_string=clip.gif)
-        summary = Summary(value=[Summary.Value(tag="1-learning/policy", image=image)])
+        self._add(Summary(value=[Summary.Value(tag="1-learning/policy", image=image)]), step)
+
+    def _add(self, summary: Summary, step: int) -> None:
+        assert self.writer.file_writer is not None
         self.writer.file_writer.add_summary(summary, step)
 
     def close(self) -> None:

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -14,7 +13,7 @@ from filelock import FileLock, Timeout
 from vrcpi_torch import checkpoint
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.files import remove_drafts
+from vrcpi_torch.files import readable, remove_drafts
 
 CONFIG, METRICS = "config.yaml", "metrics.jsonl"
 
@@ -84,11 +83,6 @@ def _create_unique(parent: Path, config: Config) -> Path:
     return folder
 
 
-def readable(text: str) -> str:
-    """`text` as part of a file name."""
-    return re.sub(r"[^\w.+=-]+", "-", text)
-
-
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The operating system frees the lock when its process dies, however that happens."""
@@ -110,6 +104,10 @@ def config_text(config: Config) -> str:
     """Without `run_dir`, so that `config=` can start a new run from the file."""
     settings = {key: value for key, value in config.to_dict().items() if key != "run_dir"}
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+
+
+def read_config(folder: Path) -> Config:
+    return Config.from_dict(yaml.safe_load((folder / CONFIG).read_bytes()))
 
 
 def read_metrics(folder: Path) -> list[Metrics]:

@@ -62,6 +62,21 @@ def resume(
         return Run(agent, folder, callback).finish(quiet)
 
 
+def train_or_resume(config: Config, callback: Callback | None = None) -> Summary:
+    """Quietly bring the run in `config.run_dir` to its end, from wherever it stands."""
+    folder = Path(config.run_dir or "")
+    if not run_folder.holds_run(folder):
+        with closing(VRCPI(config=config)) as agent:
+            return train(agent, callback, quiet=True)
+
+    def load(
+        last: Path,
+    ) -> VRCPI:  # only the names in `config` are imported, and the user gave them
+        return load_changed(checkpoint.read(last, checkpoint.LAST), config, trust=True)
+
+    return resume(folder, load, callback, quiet=True)
+
+
 def load_changed(record: Record, config: Config, trust: Trust) -> VRCPI:
     """The saved agent with `config`, which may differ only in what learning does not depend on."""
     if changed := frozen_changes(Config.from_dict(record["config"]), config):
@@ -81,6 +96,8 @@ class Run:
         self._step = self._logged_step = agent.env_steps
         self._began = self._logged_at = self._saved_at = time.perf_counter()
         self._save_seconds = 0.0
+        self._evaluator: Evaluator | None = None
+        self._progress: Progress | None = None
         best = folder / checkpoint.BEST
         self._best = checkpoint.read(best, "").get("score") if best.exists() else None
 
@@ -89,10 +106,9 @@ class Run:
         write_text(self._folder / run_folder.CONFIG, run_folder.config_text(config))
         with ExitStack() as stack:
             self._stops = stack.enter_context(deferred_stops())
-            dashboard = Dashboard(self._folder, self._step, exact=self._truth is not None)
+            dashboard = Dashboard(self._folder, config, self._step, exact=self._truth is not None)
             self._dashboard = stack.enter_context(closing(dashboard))
             self._learning_seconds = dashboard.last_row.get("seconds", 0.0)
-            self._evaluator = self._progress = None
             if config.evaluation.episodes:
                 evaluator = Evaluator(agent.envs.source, config.evaluation.episodes, config.seed)
                 self._evaluator = stack.enter_context(closing(evaluator))

@@ -1,0 +1,142 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hydra import compose, initialize
+
+from tests.support import ROOT
+from vrcpi_torch.cli.compose import CONF, compose_config
+from vrcpi_torch.cli.words import parse
+
+
+def config(*words):
+    return compose_config(parse(words))
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", ROOT / "train.py", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "algo.eta=" in result.stdout
+    assert "torch" not in result.stderr.replace("vrcpi_torch", "")
+
+
+@pytest.mark.parametrize("steps", ["1e5", "100_000", "100000", "1E5", "100000.0"])
+def test_numbers_as_people_type_them(steps):
+    assert repr(config(f"steps={steps}").steps) == "100000"
+
+
+@pytest.mark.parametrize("name", ["cartpole", "CARTPOLE", "CartPole-v1"])
+def test_spellings_of_a_preset(name):
+    assert config(f"env={name}") == config("env=CartPole")
+
+
+@pytest.mark.parametrize("file", sorted(CONF.glob("*/*.yaml")), ids=lambda file: file.stem)
+def test_every_preset_composes_and_selects_what_it_names(file):
+    composed = config(f"{file.parent.name}={file.stem}")
+    chosen = composed.env.id, composed.algo.variant, composed.estimator.name, composed.oracle.name
+    assert file.stem in str(chosen)
+
+
+def test_algo_overrides_the_estimators_file():
+    assert config("algo=cpi", "estimator=trajectory").algo.lam == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("env=CartPol", "Did you mean CartPole-v1"),
+        ("env=CartPole-v7", "Did you mean CartPole-v1"),
+        ("env=nowhere:Env-v0", "no module 'nowhere'"),
+        ("seed=1", "Name an environment"),
+        ("env=CartPole algo.eta=2", "algo.eta=2.0 is out of range. Choose a value in (0, 1]"),
+        ("env=CartPole algo.eta=nan", "out of range"),
+        ("env=CartPole algo.etaa=0.1", "Did you mean algo.eta"),
+        ("env=CartPole gamma=0.9", "Did you mean algo.gamma"),
+        ("env=CartPole step=10", "Did you mean steps"),
+        ("env=CartPole steps=1.5", "a whole number"),
+        ("env=CartPole steps=many", "a whole number"),
+        ("env=CartPole steps=10,000", "Add -m"),
+        ("env=CartPole steps = 10", "key=value"),
+        ("env=CartPole --steps=10", "key=value"),
+        ("env=CartPole algo=ppo", "cpi, momentum, vrcpi"),
+        ("env=CartPole algo.option=1", "algo.horizon"),
+        ("env=CartPole evaluation=3", "evaluation.KEY"),
+        ("env=CartPole oracle=tabular", "oracle=mlp"),
+        ("env=CartPole oracle=os:getcwd", "subclass of"),
+        ("env=CartPole env.backend=subproces", "Did you mean subprocess"),
+        ("env=CartPole env.kwargs.mass=1", "env.kwargs do not fit"),
+        ("env=CartPole env.wrappers=[TimeLimt]", "Did you mean TimeLimit"),
+        ("env=CartPole algo.capacity=1e13", "Lower algo.capacity"),
+        ("env=tests.zoo:Counter-v0 evaluation.video=true", "no render mode"),
+        ("config=missing.yaml", "Cannot read missing.yaml"),
+        ("resume=nowhere", "no checkpoint at nowhere"),
+    ],
+)
+def test_a_slip_gets_one_line_and_no_folder(vrcpi, words, message):
+    assert message in vrcpi.error("train", *words.split())
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("module", "words", "extra"),
+    [
+        ("Box2D", "train env=LunarLander", "box2d"),
+        ("sklearn", "train env=CartPole oracle=tree", "tree"),
+        ("envpool", "train env=CartPole env.backend=envpool", "envpool"),
+        ("optuna", "tune env=CartPole", "tune"),
+    ],
+)
+def test_a_missing_extra_gets_its_install_command(vrcpi, monkeypatch, module, words, extra):
+    for name in [name for name in sys.modules if name.startswith("gymnasium.envs.box2d")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, module, None)
+    assert f"pip install '.[{extra}]'" in vrcpi.error(*words.split())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_people_save_it(encoding):
+    text = "env: Acrobot\r\n# café\r\nsteps: 100_000\r\nalgo:\r\n  lam: 1e-3\r\noracle.tau: 0\r\n"
+    Path("my file.yaml").write_bytes(text.encode(encoding))
+    expected = config("env=Acrobot", "steps=100000", "algo.lam=0.001", "oracle.tau=0", "seed=4")
+    assert config("config=my file.yaml", "seed=4") == expected
+    assert config("--config-dir", ".", "--config-name", "my file", "seed=4") == expected
+
+
+def test_words_override_the_file_and_the_file_the_presets():
+    Path("mine.yaml").write_text("defaults: [{env: Acrobot}, _self_]\nsteps: 7\nseed: 1\n")
+    composed = config("config=mine.yaml", "seed=2")
+    assert (composed.env.id, composed.steps, composed.seed) == ("Acrobot-v1", 7, 2)
+
+
+def test_a_choice_on_the_command_line_keeps_the_files_other_settings():
+    Path("mine.yaml").write_text("env: {id: Acrobot-v1, count: 3}\nalgo: {eta: 0.1, lam: 0.5}\n")
+    composed = config("config=mine.yaml", "env=CartPole", "algo=cpi")
+    assert (composed.env.id, composed.env.count) == ("CartPole-v1", 3)
+    assert (composed.algo.eta, composed.algo.lam) == (0.1, 1)
+
+
+def test_own_presets():
+    Path("my conf/env").mkdir(parents=True)
+    Path("my conf/env/Big.yaml").write_bytes(
+        b"\xef\xbb\xbfid: FrozenLake-v1\r\nkwargs: {map_name: 8x8}\r\n"
+    )
+    assert config("--config-dir=my conf", "env=big").env.kwargs == {"map_name": "8x8"}
+
+
+def test_printed_settings_compose_to_themselves(vrcpi):
+    words = (
+        "env=Taxi",
+        "estimator=paper",
+        "oracle=tree",
+        "algo=momentum",
+        "env.kwargs.is_rainy=true",
+    )
+    Path("all.yaml").write_text(vrcpi("train", *words, "--cfg"))
+    assert config("config=all.yaml") == config(*words)
+
+
+def test_it_works_inside_a_users_own_hydra_application():
+    with initialize(version_base="1.3"):
+        assert config("env=CartPole").env.id == "CartPole-v1"
+        assert compose(overrides=["+mine=1"]) == {"mine": 1}

@@ -1,0 +1,151 @@
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from tests.support import agent_for, assert_same_run, launch
+from vrcpi_torch import VRCPI, Config, checkpoint, load_policy
+from vrcpi_torch.experiment import folder as run_folder
+from vrcpi_torch.experiment.dashboard import LAYOUT, tag
+from vrcpi_torch.experiment.folder import read_metrics
+from vrcpi_torch.experiment.run import train
+
+QUICK = "env=Acrobot", "evaluation.episodes=1", "env.max_steps=60"
+
+
+def events(folder):
+    return EventAccumulator(str(folder), {"scalars": 0}).Reload()
+
+
+def logged_steps(folder):
+    steps = [row["step"] for row in read_metrics(Path(folder))]
+    assert steps == [event.step for event in events(folder).Scalars(tag("advantage"))]
+    return steps
+
+
+def wait_for_step(process, folder, step):
+    while not any(row["step"] >= step for row in read_metrics(Path(folder))):
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+
+
+def test_the_folder_and_the_dashboard(vrcpi):
+    vrcpi("train", "env=CartPole", "steps=1024", "run_dir=run", "evaluation.video=true")
+    assert {path.name for path in Path("run/checkpoints").iterdir()} == {"last.pt", "best.pt"}
+    assert run_folder.read_config(Path("run")).steps == 1024
+    board = events("run")
+    charted = {name for charts in LAYOUT.values() for names in charts.values() for name in names}
+    assert set(map(tag, charted)) <= set(board.Tags()["scalars"])
+    assert board.Images("1-learning/policy")[0].encoded_image_string.startswith(b"GIF")
+    assert board.PluginTagToContent("hparams") and board.PluginTagToContent("custom_scalars")
+    shares = [
+        value for name, value in read_metrics(Path("run"))[-1].items() if name.startswith("time_")
+    ]
+    assert min(shares) > 0 and sum(shares) == pytest.approx(1)
+
+
+def test_a_finite_mdp_logs_its_true_gaps(vrcpi):
+    words = "estimator=trajectory", "oracle=tabular", "algo.gamma=0.8", "estimator.episodes=200"
+    vrcpi(
+        "train",
+        "env=vrcpi/Garnet-v0",
+        *words,
+        "env.count=200",
+        "env.max_steps=80",
+        "steps=60000",
+        "run_dir=run",
+    )
+    first, *_, last = read_metrics(Path("run"))
+    for gap in ("local_gap", "global_gap"):
+        assert -1e-6 < last[gap] < first[gap] / 4
+    assert 0 < last["gradient_error"] < first["gradient_error"]
+
+
+def test_an_extended_run_equals_an_unbroken_one_without_evaluation(vrcpi):
+    vrcpi("train", *QUICK, "steps=2048", "run_dir=whole", "evaluation.episodes=0")
+    vrcpi("train", *QUICK, "steps=1024", "run_dir=parts")
+    assert "Finished at step 1,024" in vrcpi("train", "resume=parts")
+    vrcpi("train", "resume=parts", "steps=2048")
+    assert_same_run("whole", "parts")
+    assert logged_steps("parts") == logged_steps("whole") == list(range(256, 2049, 256))
+    assert "algo.eta differs" in vrcpi.error("train", "resume=parts", "algo.eta=0.11")
+
+
+def test_kills_at_random_moments_change_nothing(vrcpi):
+    words, rng = (*QUICK, "steps=16384", "checkpoint_every=512"), np.random.default_rng(0)
+    vrcpi("train", *words, "run_dir=whole")
+    process = launch(*words, "run_dir=killed")
+    for step in (1500, 4000, 6500):
+        wait_for_step(process, "killed", step)
+        time.sleep(rng.uniform(0, 0.04))
+        process.kill()
+        process.communicate()
+        assert read_metrics(Path("killed"))[-1]["step"] - VRCPI.load("killed").env_steps <= 512
+        process = launch("resume=killed")
+    process.communicate()
+    assert_same_run("whole", "killed")
+    assert logged_steps("killed") == logged_steps("whole")
+    assert not list(Path("killed").rglob("*.draft"))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_a_second_writer_is_refused(vrcpi, stop):
+    process = launch(*QUICK, "steps=1e7", "run_dir=run")
+    wait_for_step(process, "run", 512)
+    assert "Another process" in vrcpi.error("train", "resume=run")
+    process.send_signal(stop)
+    out, err = process.communicate()
+    assert (process.returncode, err, "resume=run" in out) == (128 + stop, "", True)
+    assert VRCPI.load("run").env_steps == logged_steps("run")[-1]
+
+
+def test_two_runs_never_share_a_folder(vrcpi):
+    assert len({run_folder.create(Config()) for _ in range(3)}) == 3
+    vrcpi("train", *QUICK, "steps=1", "run_dir=run")
+    assert "resume=run" in vrcpi.error("train", *QUICK, "run_dir=run")
+    Path("mine").mkdir()
+    Path("mine/config.yaml").write_text("precious")
+    assert "of its own" in vrcpi.error("train", *QUICK, "run_dir=mine")
+
+
+def test_after_a_nan_the_last_checkpoint_loads(vrcpi):
+    words = "env=tests.zoo:Faulty-v0", "env.kwargs={fault:reward,at:375}", "checkpoint_every=1000"
+    assert "nan at step 3000" in vrcpi.error("train", *words, "run_dir=run")
+    assert VRCPI.load("run", trust=True).env_steps == 2048
+
+
+def test_the_best_checkpoint_is_chosen_by_the_mode_that_works(vrcpi):
+    words = "env=vrcpi/AliasedCorridor-v0", "env.max_steps=12", "evaluation.episodes=200"
+    vrcpi("train", *words, "estimator=trajectory", "algo.gamma=0.9", "steps=4000", "run_dir=run")
+    rows = [row for row in read_metrics(Path("run")) if "greedy_return" in row]
+    best = checkpoint.read("run", checkpoint.BEST)
+    assert {row["greedy_return"] for row in rows} == {0}
+    assert best["score"] == max(row["stochastic_return"] for row in rows) > 0.6
+    assert load_policy("run").probabilities(0).min() > 0.2
+
+
+def test_hooks_stop_a_run(vrcpi):
+    vrcpi(
+        "train", *QUICK, "steps=1e6", "evaluation.every=512", "target_return=-60", "run_dir=target"
+    )
+    assert logged_steps("target") == [256, 512]
+    assert "Stopped and saved at step 256" in vrcpi("train", *QUICK, "max_seconds=1e-9")
+    agent = agent_for("CartPole-v1", {"run_dir": "hook"})
+    summary = train(agent, lambda agent, stats: stats.iteration < 3, quiet=True)
+    assert (summary.complete, VRCPI.load("hook").env_steps) == (False, 768)
+
+
+def test_a_run_uses_one_thread():
+    seen = []
+    torch.set_num_threads(2)
+    train(
+        agent_for("CartPole-v1", {"steps": 1}),
+        lambda *_: seen.append(torch.get_num_threads()),
+        True,
+    )
+    torch.set_num_threads(1)
+    assert seen == [1]

@@ -1,0 +1,66 @@
+import json
+import re
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from gymnasium import spaces
+
+from tests import zoo
+from tests.support import agent_for
+from vrcpi_torch import VRCPI, load_policy
+
+IMAGE = spaces.Box(0, 255, (12, 12, 3), np.uint8)
+PAIR = spaces.Dict(k=spaces.Discrete(3, start=-1), x=spaces.Box(999, 1001, (2,)))
+TASKS = {
+    "box": ("CartPole-v1", {}, spaces.Box(-1, 1, (4,))),
+    "masked": ("Taxi-v4", {}, spaces.Discrete(500)),
+    "image": (lambda: zoo.AnySpaces(IMAGE, spaces.Discrete(3)), {}, IMAGE),
+    "table": ("Taxi-v4", {"oracle.name": "tabular"}, spaces.Discrete(500)),
+    "tree": (lambda: zoo.AnySpaces(PAIR, spaces.Discrete(3)), {"oracle.name": "tree"}, PAIR),
+}
+
+
+@pytest.mark.parametrize(("env", "values", "space"), TASKS.values(), ids=TASKS)
+def test_exported_programs_give_the_policys_probabilities(vrcpi, env, values, space):
+    agent = agent_for(env, values).learn(1000)
+    agent.save("agent.pt")
+    for name in ("policy.onnx", "policy.pt2"):
+        vrcpi("export", "checkpoint=agent.pt", f"output={name}")
+    session, program = onnxruntime.InferenceSession("policy.onnx"), torch.export.load("policy.pt2")
+    assert (
+        json.loads(session.get_modelmeta().custom_metadata_map["actions"])
+        == agent.policy.actions.tolist()
+    )
+    space.seed(0)
+    for count in (1, 37):
+        samples, masks = [space.sample() for _ in range(count)], None
+        feed = {"observation": np.array(samples)}
+        if space is PAIR:
+            feed = {f"observation.{key}": np.array([s[key] for s in samples]) for key in space}
+        if env == "Taxi-v4":
+            feed["action_mask"] = masks = np.eye(6, dtype=bool)[
+                np.random.default_rng(0).integers(6, size=(3, count))
+            ].any(0)
+        expected = agent.policy.probabilities(samples, masks)
+        from_torch = program.module()(*map(torch.from_numpy, feed.values())).numpy()
+        for probabilities in (session.run(["probabilities"], feed)[0], from_torch):
+            assert probabilities == pytest.approx(expected, abs=1e-5)
+            assert masks is None or not probabilities[~masks].any()
+
+
+@pytest.mark.parametrize("kind", ["mlp", "tree"])
+def test_one_distilled_policy_keeps_the_return(vrcpi, kind):
+    VRCPI("Acrobot-v1").learn(6000).save("agent.pt")
+    words = f"distil={kind}", "distil_steps=4000", "episodes=10"
+    out = vrcpi("export", "checkpoint=agent.pt", "output=small.pt", *words)
+    before, after = map(float, re.findall(r"greedy +(\S+)", out))
+    assert min(before, after) > -140
+    assert len(load_policy("small.pt").mixture.components) == 1
+
+
+def test_export_does_not_overwrite_a_resumable_checkpoint(vrcpi):
+    VRCPI("CartPole-v1").save("agent.pt")
+    assert "can be resumed" in vrcpi.error("export", "checkpoint=agent.pt", "output=agent.pt")
+    assert ".onnx or .pt2" in vrcpi.error("export", "checkpoint=agent.pt", "output=agent.zip")

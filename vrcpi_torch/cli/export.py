@@ -1,0 +1,51 @@
+"""`vrcpi export`."""
+
+from collections.abc import Sequence
+
+from vrcpi_torch import checkpoint
+from vrcpi_torch.cli.opening import Opened, read_options
+from vrcpi_torch.cli.options import ExportOptions
+from vrcpi_torch.distil import distil
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.evaluation import evaluate
+from vrcpi_torch.export import export, require_exporter
+
+
+def run(words: Sequence[str]) -> int:
+    options = read_options(ExportOptions, words)
+    if options.output is None:
+        raise UsageError("Name the file to write, as in output=policy.onnx.")
+    output = require_exporter(options.output)
+    if (
+        output.suffix.lower() == ".pt"
+        and output.exists()
+        and "learner" in checkpoint.read(output, "")
+    ):
+        raise UsageError(
+            f"{output} can be resumed, and a policy alone cannot. Give another output."
+        )
+    opened = Opened(options, words)
+    policy = opened.policy
+    if options.distil:
+        student = distil(
+            policy,
+            opened.source(),
+            options.distil,
+            options.distil_steps,
+            options.depth,
+            options.seed,
+        )
+        for name, each in {"The mixture": policy, f"One {options.distil}": student}.items():
+            print(
+                f"{name}:\n{evaluate(each, episodes=options.episodes, seed=options.seed, trust=True)}"
+            )
+        policy = student
+    examples = export(policy, output)
+    print(f"Wrote {output}.")
+    if output.suffix.lower() != ".pt":
+        for name, example in examples.items():
+            print(
+                f"  in:  {name} {str(example.dtype).removeprefix('torch.')} {['batch', *example.shape[1:]]}"
+            )
+        print(f"  out: probabilities float32 {['batch', len(policy.actions)]}")
+    return 0

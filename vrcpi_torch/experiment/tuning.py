@@ -1,0 +1,119 @@
+"""A search for settings with Optuna, in a study that can be continued."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import optuna
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.trial import TrialState
+
+from vrcpi_torch.agent import VRCPI
+from vrcpi_torch.config import Config, frozen_changes
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.evaluation import Evaluator
+
+STAGES = 5  # evaluations in a trial
+FRESH_SEEDS = 1_000_000  # past the seed of any trial
+
+# Two numbers are a range, and anything else is a list of choices.
+Space = Mapping[str, list[Any]]
+DEFAULT_SPACE: Space = {
+    "algo.eta": [0.05, 0.6],
+    "algo.lam": [0.02, 0.6],
+    "algo.floor": [0.01, 0.2],
+    "algo.gamma": [0.95, 0.99, 0.995, 0.999],
+    "estimator.lr": [1e-3, 2e-2],
+    "estimator.updates": [12, 64],
+    "estimator.episodes": [2, 64],
+    "estimator.samples": [16, 1024],
+    "oracle.lr": [5e-4, 1e-2],
+    "oracle.tau": [0.1, 1.5],
+    "oracle.depth": [2, 10],
+}
+
+
+def default_space(config: Config, fixed: set[str]) -> Space:
+    """The settings that `config` has and that the user has not fixed."""
+    fixed = fixed | ({"algo.lam"} if config.algo.variant == "cpi" else set())
+    return {k: v for k, v in DEFAULT_SPACE.items() if k in config.flat() and k not in fixed}
+
+
+def stages(config: Config) -> Iterator[float]:
+    """The mean of the evaluations so far, which rewards learning early and staying there."""
+    scores = []
+    with (
+        closing(VRCPI(config=config)) as agent,
+        closing(Evaluator(agent.envs.source, config.evaluation.episodes, config.seed)) as evaluator,
+    ):
+        for stage in range(1, STAGES + 1):
+            agent.learn(max(0, config.steps * stage / STAGES - agent.env_steps))
+            scores.append(evaluator(agent.policy).score)
+            yield fmean(scores)
+
+
+def search(
+    config: Config, space: Space, trials: int, folder: Path, announce: Callable[[str], None]
+) -> dict[str, Any]:
+    """The best trial's settings, once the study in `folder` has `trials` finished trials."""
+    for key, values in space.items():
+        if not isinstance(values, list) or len(values) < 2:
+            raise UsageError(f"space.{key} must be a range, [low,high], or a list of choices.")
+        for value in values:
+            config.with_values({key: value})  # refuses a wrong key or value before any work
+    VRCPI(config=config).close()
+    study = _open_study(config, space, folder)
+
+    def objective(trial: optuna.Trial) -> float:
+        values = {key: _suggest(trial, key, values, config) for key, values in space.items()}
+        seeded = config.with_values(values | {"seed": config.seed + trial.number})
+        for stage, score in enumerate(stages(seeded)):
+            trial.report(score, stage)
+            if stage < STAGES - 1 and trial.should_prune():
+                raise optuna.TrialPruned
+        return score
+
+    while (done := len(study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED)))) < trials:
+        # Seeded by the trial, or a continued study would draw its first points again.
+        study.sampler = optuna.samplers.TPESampler(seed=(config.seed + len(study.trials)) % 2**32)
+        study.optimize(objective, n_trials=1)
+        last = study.trials[-1]
+        outcome = "pruned" if last.state == TrialState.PRUNED else f"{last.value:.5g}"
+        announce(f"trial {done + 1} of {trials}: {outcome} (best {study.best_value:.5g})")
+    return study.best_params
+
+
+def rescore(config: Config, seeds: int) -> list[float]:
+    """The objective on seeds that no trial had: the winner's own score is partly luck."""
+    first = config.seed + FRESH_SEEDS
+    return [list(stages(config.with_values({"seed": first + i})))[-1] for i in range(seeds)]
+
+
+def _open_study(config: Config, space: Space, folder: Path) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    folder.mkdir(parents=True, exist_ok=True)
+    journal = str(folder / "study.log")
+    study = optuna.create_study(
+        study_name="vrcpi",
+        storage=JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal))),
+        direction="maximize",
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=1),
+        load_if_exists=True,
+    )
+    terms = {"config": config.to_dict(), "space": dict(space)}
+    saved = study.user_attrs.get("terms", terms)
+    before = Config.from_dict(saved["config"])
+    if frozen_changes(before, config) or before.steps != config.steps or saved["space"] != space:
+        raise UsageError(f"{folder} holds a study with other settings. Give another output=.")
+    study.set_user_attr("terms", terms)
+    return study
+
+
+def _suggest(trial: optuna.Trial, key: str, values: list[Any], config: Config) -> Any:
+    if len(values) != 2 or any(type(value) not in (int, float) for value in values):
+        return trial.suggest_categorical(key, values)
+    low, high = sorted(config.with_values({key: value}).flat()[key] for value in values)
+    suggest: Any = trial.suggest_int if isinstance(low, int) else trial.suggest_float
+    return suggest(key, low, high, log=low > 0)

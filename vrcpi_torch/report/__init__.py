@@ -1,0 +1,1 @@
+"""From many learning curves to tables and figures."""

@@ -1,0 +1,91 @@
+"""Learning curves, and how they are read from run folders."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from vrcpi_torch.arrays import Array
+from vrcpi_torch.config import ADJUSTABLE, Config
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.experiment import folder as run_folder
+
+UNSOLVED = (np.inf, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    task: str
+    method: str
+    seed: int
+    steps: Array
+    seconds: Array
+    scores: Array
+    threshold: float | None
+    solved_at: tuple[float, float]  # steps and seconds, or UNSOLVED
+    complete: bool = True
+
+
+def grouped(curves: Iterable[Curve]) -> dict[str, dict[str, list[Curve]]]:
+    """By task, then by method."""
+    groups: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
+    for curve in curves:
+        groups[curve.task][curve.method].append(curve)
+    return {task: dict(methods) for task, methods in groups.items()}
+
+
+def read_runs(folders: Sequence[Path], threshold: float | None = None) -> list[Curve]:
+    """Every run in or below `folders`. A method is named by the settings that set it apart."""
+    runs: dict[Path, Config] = {}
+    for folder in folders:
+        found = sorted(path.parent for path in folder.rglob(run_folder.METRICS))
+        found = [run for run in found if (run / run_folder.CONFIG).exists()]
+        if not found:
+            raise UsageError(f"There is no run in {folder}. Give a run's folder or a sweep's.")
+        runs |= {run.resolve(): run_folder.read_config(run) for run in found}
+    keys = _differing(list(runs.values()))
+    return [_read(run, config, _method(config, keys), threshold) for run, config in runs.items()]
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    """Those that learning depends on, under the names that a user would type."""
+    flat = {"algo": config.algo.variant, "steps": config.steps}
+    for key, value in config.flat().items():
+        implied = key == "algo.hessian" or (key == "algo.lam" and value == 1)
+        if not (implied or key in ("seed", "env.id") or key.startswith(ADJUSTABLE)):
+            flat[key.removesuffix(".name")] = value
+    return flat
+
+
+def _differing(configs: Sequence[Config]) -> set[str]:
+    """Settings with two values on one task. A preset's budget does not make another method."""
+    values = defaultdict(set)
+    for config in configs:
+        for key, value in _settings(config).items():
+            values[config.env.id, key].add(repr(value))
+    return {key for (_, key), seen in values.items() if len(seen) > 1}
+
+
+def _method(config: Config, keys: set[str]) -> str:
+    shown = keys or {"algo"}
+    return " ".join(f"{key}={value}" for key, value in _settings(config).items() if key in shown)
+
+
+def _read(run: Path, config: Config, method: str, threshold: float | None) -> Curve:
+    rows, task = run_folder.read_metrics(run), config.env.id or "environment"
+    evaluated = [(row, score) for row in rows if (score := run_folder.score(row)) is not None]
+    points = evaluated or [(row, row["train_return"]) for row in rows if "train_return" in row]
+    table = np.array([(row["step"], row["seconds"], score) for row, score in points]).reshape(-1, 3)
+    if threshold is None:
+        spec = gymnasium.registry.get(task)
+        registered = spec.reward_threshold if spec else None
+        threshold = registered if config.target_return is None else config.target_return
+    reached = [(a, b) for a, b, score in table if threshold is not None and score >= threshold]
+    complete = bool(rows) and run_folder.is_complete(config, int(rows[-1]["step"]), rows[-1])
+    steps, seconds, scores = table.T
+    solved_at = reached[0] if reached else UNSOLVED
+    return Curve(task, method, config.seed, steps, seconds, scores, threshold, solved_at, complete)
