@@ -67,7 +67,7 @@ def test_neighbouring_seeds_share_no_episode_seed():
 
 @each_part
 def test_spaces_that_do_not_start_at_zero_are_learnt_and_loaded(values):
-    agent_for(zoo.Echo, values).learn(3000).save("agent.pt")
+    agent_for(zoo.Echo, values, gamma=0.5).learn(3000).save("agent.pt")
     actions, _ = load_policy("agent.pt").predict(np.array([-1, 0, 1]), deterministic=True)
     assert actions.tolist() == [-1, 0, 1]
 

@@ -15,7 +15,7 @@ def test_the_interval_covers_the_improvement_found(env):
     pi = truth.tables(agent.policy.mixture)[0]
     covered, runs = 0, 12
     for seed in range(runs):
-        found = certify(agent.policy, episodes=2000, seed=seed)
+        found = certify(agent.policy, episodes=4000, seed=seed)
         exact = (truth.mdp.gradient(pi) * (truth.tables(found.challenger)[0] - pi)).sum()
         covered += found.ci95[0] <= exact <= found.ci95[1]
         assert exact == pytest.approx(truth.mdp.local_gap(pi), rel=0.1)

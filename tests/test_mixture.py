@@ -5,8 +5,8 @@ import torch
 from tests.support import box_format
 from vrcpi_torch.config import NeuralConfig, TabularConfig
 from vrcpi_torch.mixture import Mixture, sample_actions
-from vrcpi_torch.networks import initial_mlp
-from vrcpi_torch.oracles.mlp import MlpOracle
+from vrcpi_torch.networks import Network
+from vrcpi_torch.oracles.neural import NeuralOracle
 from vrcpi_torch.oracles.tabular import TabularOracle
 from vrcpi_torch.states import Inputs, Leaf, StateFormat
 
@@ -15,7 +15,8 @@ MIXED = StateFormat([Leaf(("x",), (3,), "float32"), Leaf(("k",), (), "int32", (0
 
 def random_network(format, rng):
     shapes = {
-        name: value.shape for name, value in initial_mlp(format, 8, format.actions, rng).items()
+        name: value.shape
+        for name, value in Network(format, None, 8, format.actions, False).initial(rng).items()
     }
     shapes |= dict.fromkeys(["shift", "scale"], (1, format.reals))
     return {k: torch.tensor(rng.normal(size=shape) / 2).float() for k, shape in shapes.items()}
@@ -42,7 +43,7 @@ def test_the_stack_equals_the_weighted_sum_of_its_networks(count):
     rng = np.random.default_rng(0)
     inputs = random_inputs(count, rng)
     uniform = inputs.masks.numpy() / inputs.masks.numpy().sum(1, keepdims=True)
-    mixture, expected = Mixture.uniform(MlpOracle(MIXED, NeuralConfig(), rng), 0.1), uniform
+    mixture, expected = Mixture.uniform(NeuralOracle(MIXED, NeuralConfig(), rng), 0.1), uniform
     for eta in (0.5, 0.2, 0.3, 0.1):
         network = random_network(MIXED, rng)
         previous, expected = expected, (1 - eta) * expected + eta * by_hand(network, inputs)
@@ -54,7 +55,7 @@ def test_the_stack_equals_the_weighted_sum_of_its_networks(count):
 
 def test_the_cheap_estimate_is_unbiased():
     rng = np.random.default_rng(1)
-    mixture = Mixture.uniform(MlpOracle(MIXED, NeuralConfig(), rng), 0.1)
+    mixture = Mixture.uniform(NeuralOracle(MIXED, NeuralConfig(), rng), 0.1)
     for _ in range(6):
         mixture = mixture.mixed_with(random_network(MIXED, rng), 0.3, 0)
     inputs = random_inputs(4, rng)
@@ -66,12 +67,12 @@ def test_the_cheap_estimate_is_unbiased():
 @pytest.mark.parametrize("eta", [0.005, 0.3, 1.0])
 def test_pruning_drops_the_oldest_and_keeps_delta_exact(eta):
     rng, format = np.random.default_rng(2), box_format(1, 2)
-    mixture = Mixture.uniform(MlpOracle(format, NeuralConfig(), rng), 0)
+    mixture = Mixture.uniform(NeuralOracle(format, NeuralConfig(), rng), 0)
     networks = [random_network(format, rng) for _ in range(7)]
     for t in range(int(9 / eta)):
         before, mixture = mixture, mixture.mixed_with(networks[t % 7], eta, prune=0.01)
-    needed = 1 if eta == 1 else np.log(0.01) / np.log(1 - eta)
-    assert np.count_nonzero(mixture.weights[0]) == pytest.approx(needed, rel=0.02, abs=1)
+    kept = mixture.weights[0][mixture.weights[0] > 0]
+    assert (1 - eta) ** len(kept) <= 0.01 < mixture.pruned + kept[0]  # enough, and none to spare
     assert mixture.components[-1] is networks[t % 7]
     assert mixture.weights[0, -1] == pytest.approx(eta, rel=0.011)
     assert 0.01 * (1 - eta) ** 2 <= mixture.pruned <= 0.01

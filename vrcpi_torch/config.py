@@ -146,7 +146,7 @@ class OracleConfig(Section):
 
 @dataclass(frozen=True)
 class NeuralConfig(OracleConfig):
-    name: str = "mlp"
+    name: str = "neural"  # conv for images, and otherwise mlp
     width: int = setting(64, "Units in each of the policy's two hidden layers.", POSITIVE)
     updates: int = setting(10, "Gradient steps in each call.", POSITIVE)
     batch: int = setting(128, "Rows in each of those steps.", POSITIVE)
@@ -190,6 +190,7 @@ class EvaluationConfig(Section):
 
 ESTIMATORS = {kind.name: kind for kind in (CriticConfig, TrajectoryConfig, PaperConfig)}
 ORACLES = {kind.name: kind for kind in (NeuralConfig, TabularConfig, TreeConfig)}
+ORACLES |= {"mlp": NeuralConfig, "conv": NeuralConfig}
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,8 @@ class Mixture:
         components, previous = self._compact()
         weights = np.append((1 - eta) * previous, eta)
         total, pruned = weights.sum(), (1 - eta) * self.pruned
-        count = int(np.searchsorted(pruned + weights[:-1].cumsum(), prune, side="right"))
+        # The last two are π_t's newest and the one after: where the class merges, that is all.
+        count = int(np.searchsorted(pruned + weights[:-2].cumsum(), prune, side="right"))
         if count:
             pruned += float(weights[:count].sum())
             weights[:count] = 0

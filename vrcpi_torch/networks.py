@@ -11,42 +11,57 @@ from torch.optim.adam import adam
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs, StateFormat
+from vrcpi_torch.stem import Stem
 
 LARGEST_INPUT = 10.0  # in standard deviations
-TUNE = {"beta1": 0.9, "beta2": 0.999, "bias": 0.3}
+TUNE = {"beta1": 0.6, "beta2": 0.999, "bias": 0.5}
 
 
-def initial_mlp(format: StateFormat, width: int, outputs: int, rng: np.random.Generator) -> Tensors:
-    """Two hidden layers, and a head of zeros: a uniform policy, or a critic with no opinion."""
+class Network:
+    """Two hidden layers, after a stem if there is one. It holds no parameters."""
 
-    def normal(deviation: float, *shape: int) -> Tensor:
-        return torch.from_numpy(deviation * rng.standard_normal(shape, np.float32))
+    def __init__(
+        self, format: StateFormat, stem: Stem | None, width: int, outputs: int, layer_norm: bool
+    ) -> None:
+        self._format, self._stem, self._layer_norm = format, stem, layer_norm
+        self._width, self._outputs = width, outputs
 
-    first = math.sqrt(2 / (format.reals + len(format.code_sizes)))
-    parameters = {
-        "w1": normal(first, format.reals, width),
-        "b1": normal(TUNE["bias"], 1, width),
-        "w2": normal(math.sqrt(2 / width), width, width),
-        "b2": normal(TUNE["bias"], 1, width),
-        "w3": torch.zeros(width, outputs),
-        "b3": torch.zeros(1, outputs),
-    }
-    if format.categories:
-        parameters["embedding"] = normal(first, format.categories, width)
-    return parameters
+    def initial(self, rng: np.random.Generator) -> Tensors:
+        """The head is all zeros: a uniform policy, or a critic with no opinion."""
 
+        def normal(deviation: float, *shape: int) -> Tensor:
+            return torch.from_numpy(deviation * rng.standard_normal(shape, np.float32))
 
-def mlp(parameters: Tensors, inputs: Inputs, layer_norm: bool = False) -> Tensor:
-    """(N, outputs), or (K, N, outputs) for K stacked networks and reals of shape (K, N, D)."""
-    affine = torch.addmm if inputs.reals.ndim == 2 else torch.baddbmm
-    hidden = affine(parameters["b1"], inputs.reals, parameters["w1"])
-    if inputs.codes is not None:
-        hidden = hidden + parameters["embedding"][..., inputs.codes, :].sum(-2)
-    for weight, bias in (("w2", "b2"), ("w3", "b3")):
-        if layer_norm:
-            hidden = F.layer_norm(hidden, hidden.shape[-1:])
-        hidden = affine(parameters[bias], hidden.relu_(), parameters[weight])
-    return hidden
+        format, stem, width = self._format, self._stem, self._width
+        features = format.reals + (stem.added_features() if stem else 0)
+        first = math.sqrt(2 / (features + len(format.code_sizes)))
+        parameters = {
+            "w1": normal(first, features, width),
+            "b1": normal(TUNE["bias"], 1, width),
+            "w2": normal(math.sqrt(2 / width), width, width),
+            "b2": normal(TUNE["bias"], 1, width),
+            "w3": torch.zeros(width, self._outputs),
+            "b3": torch.zeros(1, self._outputs),
+        }
+        if format.categories:
+            parameters["embedding"] = normal(first, format.categories, width)
+        for i, (fan_in, channels) in enumerate(stem.kernel_shapes() if stem else []):
+            parameters[f"kernel{i}"] = normal(math.sqrt(2 / fan_in), fan_in, channels)
+            parameters[f"offset{i}"] = torch.zeros(1, channels)
+        return parameters
+
+    def __call__(self, parameters: Tensors, inputs: Inputs) -> Tensor:
+        """(N, outputs), or (K, N, outputs) for K stacked networks and reals of shape (K, N, D)."""
+        features = self._stem(parameters, inputs.reals) if self._stem else inputs.reals
+        affine = torch.addmm if features.ndim == 2 else torch.baddbmm
+        hidden = affine(parameters["b1"], features, parameters["w1"])
+        if inputs.codes is not None:
+            hidden = hidden + parameters["embedding"][..., inputs.codes, :].sum(-2)
+        for weight, bias in (("w2", "b2"), ("w3", "b3")):
+            if self._layer_norm:
+                hidden = F.layer_norm(hidden, hidden.shape[-1:])
+            hidden = affine(parameters[bias], hidden.relu_(), parameters[weight])
+        return hidden
 
 
 def softmax(logits: Tensor, masks: Tensor | None, log: bool = False) -> Tensor:
@@ -65,22 +80,29 @@ def standardise(inputs: Inputs, scaling: Tensors) -> Inputs:
 
 
 class InputMoments(Stateful):
-    """The mean and variance of each real input over all batches so far, batches weighing alike."""
+    """The mean and variance of each real input over all batches so far, batches weighing alike.
+
+    An image's pixels share theirs, or a convolution would see the same thing differently by place.
+    """
 
     saved = ("_batches", "_mean", "_variance", "scaling")
 
-    def __init__(self, size: int) -> None:
-        self._batches = 0
+    def __init__(self, size: int, stem: Stem | None) -> None:
+        self._batches, self._stem = 0, stem
         self._mean, self._variance = np.zeros((2, 1, size))
         self.scaling: Tensors = {"shift": torch.zeros(1, size), "scale": torch.zeros(1, size)}
 
     def update(self, reals: Tensor) -> None:
         self._batches += 1
         rate, batch = 1 / self._batches, reals.numpy()
-        move = batch.mean(0, np.float64) - self._mean
+        mean, variance = batch.mean(0, np.float64), batch.var(0, np.float64)
+        if self._stem:
+            pixels = self._stem.span
+            variance[pixels] = variance[pixels].mean() + mean[pixels].var()
+            mean[pixels] = mean[pixels].mean()
+        move = mean - self._mean
         self._mean += rate * move
-        spread = batch.var(0, np.float64) + (1 - rate) * move**2
-        self._variance += rate * (spread - self._variance)
+        self._variance += rate * (variance + (1 - rate) * move**2 - self._variance)
         deviation = np.sqrt(self._variance)
         varies = deviation > 1e-7 * np.abs(self._mean) + 1e-30  # beyond float32's rounding
         scale = np.divide(1, deviation, np.zeros_like(deviation), where=varies)
@@ -105,7 +127,7 @@ class Trainer(Stateful):
         """The parameters' own memory, as leaves for autograd."""
         return {name: value.detach().requires_grad_() for name, value in self.parameters.items()}
 
-    def descend(self, loss: Tensor, leaves: Tensors, rate: float) -> None:
+    def descend(self, loss: Tensor, leaves: Tensors, rate: float, wd=0.0, b1=None) -> None:
         gradients = torch.autograd.grad(loss, list(leaves.values()))
         adam(
             list(self.parameters.values()),
@@ -116,10 +138,11 @@ class Trainer(Stateful):
             self._steps,
             fused=True,
             amsgrad=False,
-            beta1=TUNE["beta1"],
+            beta1=TUNE["beta1"] if b1 is None else b1,
             beta2=TUNE["beta2"],
             lr=rate,
-            weight_decay=0.0,
+            weight_decay=wd,
+            decoupled_weight_decay=True,
             eps=1e-8,
             maximize=False,
         )

@@ -53,14 +53,20 @@ class Section:
         known = [field.name for field in dataclasses.fields(cls)]
         for key in values:
             if key not in known:
-                hint = suggestion(cls.prefix + str(key), [cls.prefix + name for name in known])
+                hint = suggestion(cls.prefix + str(key), cls.known_keys())
                 raise UsageError(f"There is no setting {cls.prefix}{key}. {hint}")
         return cls(**values)
 
     @classmethod
     def take(cls, values: dict[str, Any]) -> Self:
         """From those of `values` that are this section's, which it removes."""
-        return cls(**{key: values.pop(key) for key, _, _ in cls.explained() if key in values})
+        return cls(**{key: values.pop(key) for key in cls.known_keys() if key in values})
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        """The dotted keys of its settings, and of those of the sections inside it."""
+        inner = [part for part in vars(cls()).values() if isinstance(part, Section)]
+        return [key for section in (cls, *inner) for key, _, _ in section.explained()]
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

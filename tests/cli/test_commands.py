@@ -23,7 +23,7 @@ def test_train_then_the_printed_commands():
     assert results.keys() == {"greedy", "stochastic"}
     greedy = results["greedy"]
     assert len(greedy["returns"]) == 20
-    assert 475 <= greedy["mean"] and greedy["ci95"][0] <= greedy["mean"] <= greedy["ci95"][1]
+    assert greedy["mean"] >= 475 and greedy["ci95"][0] <= greedy["mean"] <= greedy["ci95"][1]
     board = subprocess.run([*commands["Dashboard"], "--inspect"], capture_output=True, text=True)
     assert "1-learning/greedy_return" in board.stdout
 

@@ -22,19 +22,20 @@ from vrcpi_torch.estimators.trajectory import TrajectoryEstimator
 from vrcpi_torch.stopwatch import Stopwatch
 from vrcpi_torch.theory.bounds import Problem
 
-BATCHES = 30
+BATCHES, SAMPLES, EPISODES = 30, 25_000, 4000
 each_mdp = pytest.mark.parametrize("name", REFERENCES)
-ESTIMATORS = {
-    "paper": (PaperEstimator, PaperConfig(samples=20_000)),
-    "trajectory": (TrajectoryEstimator, TrajectoryConfig(episodes=3000, critic=False)),
-    "with critic": (TrajectoryEstimator, TrajectoryConfig(episodes=3000, updates=2, width=8)),
-}
-each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
+each_estimator = pytest.mark.parametrize("kind", ["paper", "trajectory", "with critic"])
+# The terminating MDP's Hessian is small, and it has an action of probability 0.02.
+HESSIAN_EFFORT = {"continuing": 1, "terminating": 8}
 
 
-def build(name, kind):
+def build(name, kind, effort=1):
     mdp, exact = reference(name)
-    envs, (estimator, config) = finite_environments(mdp, 20_000), ESTIMATORS[kind]
+    estimator, config = PaperEstimator, PaperConfig(samples=effort * SAMPLES)
+    if kind != "paper":
+        estimator = TrajectoryEstimator
+        config = TrajectoryConfig(episodes=effort * EPISODES, critic=kind == "with critic", width=8)
+    envs = finite_environments(mdp, 20_000)
     built = estimator(envs, AlgoConfig(gamma=mdp.gamma), config, np.random.default_rng(0))
     return mdp, exact, built, table_mixture(built.format, exact["pi"], exact["previous_pi"])
 
@@ -60,7 +61,7 @@ def test_the_gradient(name, kind):
 @each_mdp
 @each_estimator
 def test_with_a_random_b_the_hessian_term_is_the_change_of_the_gradient(name, kind):
-    _, exact, estimator, policy = build(name, kind)
+    _, exact, estimator, policy = build(name, kind, HESSIAN_EFFORT[name])
     estimates = [total(estimator, policy, 0.0) for _ in range(BATCHES)]
     change = exact["gradient"] - exact["previous_gradient"]
     assert_unbiased(estimates, comparable(kind, change), 0.08)
@@ -70,13 +71,14 @@ def test_with_a_random_b_the_hessian_term_is_the_change_of_the_gradient(name, ki
 def test_lemma_11_the_h_samplers_product(name):
     mdp, exact, estimator, policy = build(name, "paper")
     delta, estimates = exact["pi"] - exact["previous_pi"], []
+    count = SAMPLES * HESSIAN_EFFORT[name]
     for _ in range(BATCHES):
-        h = h_sampler(estimator.envs, policy, mdp.gamma, np.zeros(20_000), estimator.rng)
+        h = h_sampler(estimator.envs, policy, mdp.gamma, np.zeros(count), estimator.rng)
         first, second = zip((s.view(np.int32)[:, 0] for s in h.states), h.actions, strict=True)
         product = np.zeros_like(delta)
         np.add.at(product, first, h.values * delta[second])
         np.add.at(product, second, h.values * delta[first])
-        estimates.append(product * mdp.gamma / (1 - mdp.gamma) ** 2 / 20_000)
+        estimates.append(product * mdp.gamma / (1 - mdp.gamma) ** 2 / count)
     assert_unbiased(estimates, exact["hvp"], 0.08)
 
 
@@ -85,10 +87,12 @@ def test_lemma_11_the_h_samplers_product(name):
 def test_the_trajectorys_product(name, kind):
     _, exact, estimator, policy = build(name, kind)
     total(estimator, policy, 1.0)  # leaves the control variate wrong, but not zero
-    estimates = []
+    count, estimates = EPISODES * HESSIAN_EFFORT[name], []
     for _ in range(BATCHES):
-        episodes, _, product = estimator.terms(policy, np.zeros(3000))
-        estimates.append(centre(per_state(estimator.format, episodes.steps.states, product)) / 3000)
+        episodes, _, product = estimator.terms(policy, np.zeros(count))
+        estimates.append(
+            centre(per_state(estimator.format, episodes.steps.states, product)) / count
+        )
     assert_unbiased(estimates, centre(exact["hvp"]), 0.08)
 
 

@@ -34,19 +34,21 @@ def compose_config(values: Mapping[str, Any]) -> Config:
         values["config"] = folders[-1] / f"{name.removesuffix('.yaml')}.yaml"
     file = _read_file(Path(values.pop("config")).expanduser()) if "config" in values else {}
 
-    chosen = _take_choices(file)
-    for group in GROUPS:
-        if group in values:
-            chosen[group] = str(values.pop(group))
-            file.pop(group, None)  # the file's section was meant for another choice
+    in_file = _take_choices(file)
+    typed = {group: str(values.pop(group)) for group in GROUPS if group in values}
+    for group in typed.keys() & in_file.keys() & {"estimator", "oracle"}:
+        if typed[group] != in_file[group]:
+            file.pop(group, None)  # the file's settings were for another kind
     presets, implied = {}, {}
-    for group, choice in chosen.items():
+    for group, choice in (in_file | typed).items():
         preset, more = _resolve(group, choice, folders)
         presets |= {group: preset} if preset else {}
         implied |= more
     try:
-        merged = OmegaConf.merge(_compose(presets, folders), overridden({}, implied), file)
-        settings = cast(Values, OmegaConf.to_container(merged, resolve=True))
+        layers = [_compose(presets, folders), overridden({}, implied), file]
+        if file and "algo" in typed:  # algo=cpi means CPI, whatever λ the file has
+            layers.append(_compose({"algo": presets["algo"]}, folders))
+        settings = cast(Values, OmegaConf.to_container(OmegaConf.merge(*layers), resolve=True))
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise UsageError(f"The settings cannot be composed: {_one_line(error)}") from None
     return Config.from_dict(overridden(settings, values))

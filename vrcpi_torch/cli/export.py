@@ -29,7 +29,7 @@ def run(words: Sequence[str]) -> int:
     if options.distil:
         student = distil(
             policy,
-            opened.source(),
+            opened.source(restarts=True),
             options.distil,
             options.distil_steps,
             options.depth,

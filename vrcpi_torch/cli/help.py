@@ -17,7 +17,8 @@ class Command(NamedTuple):
 
 TRAIN_USAGE = """\
 vrcpi train env=CartPole [key=value ...]     a preset, any Gymnasium id, or module:Id
-    algo=vrcpi|momentum|cpi  estimator=critic|trajectory|paper  oracle=mlp|tabular|tree|module:Class
+    algo=vrcpi|momentum|cpi  estimator=critic|trajectory|paper
+    oracle=neural|mlp|conv|tabular|tree|module:Class    neural is conv for images, or else mlp
     config=FILE.yaml         your own settings; the command line overrides them
     --config-dir DIR         your own presets, in DIR/env/, DIR/algo/ and so on
     --cfg                    print the resolved settings and stop
@@ -33,7 +34,7 @@ COMMANDS = {
             "The environment": config.EnvConfig,
             "The algorithm": config.AlgoConfig,
             **{f"estimator={name}": kind for name, kind in config.ESTIMATORS.items()},
-            "oracle=mlp": config.NeuralConfig,
+            "oracle=neural, mlp or conv": config.NeuralConfig,
             "oracle=tree": config.TreeConfig,
             "oracle=module:Class": config.CustomOracleConfig,
             "Evaluation during a run": config.EvaluationConfig,

@@ -31,15 +31,15 @@ class PoolBackend:
         name = config.id if config.id in known else registered_id(config.id)
         if name not in known:
             raise UsageError(f"EnvPool has no {name!r}. {suggestion(name, known)}")
-        limit = {"max_episode_steps": config.max_steps} if config.max_steps else {}
+        # One step past ours, because at its own limit EnvPool hides a termination.
+        self.time_limit = config.max_steps or envpool.make_spec(name).config.max_episode_steps
         self._pool = pool = envpool.make_gymnasium(
             name,
             num_envs=count,
             num_threads=config.workers or 0,
             seed=seed % 2**30,  # it adds each environment's number, in 32 bits
-            **limit | config.kwargs,
+            **{"max_episode_steps": min(self.time_limit + 1, 2**31 - 1)} | config.kwargs,
         )
-        self.time_limit: int | None = pool.spec.config.max_episode_steps
         masked = config.masks and "action_mask" in pool.reset()[1]
         self.spaces = Spaces.of(pool.observation_space, pool.action_space, masked, config.grid)
 

@@ -61,7 +61,7 @@ class Spaces:
     def state_dict(self) -> dict[str, Any]:
         return {
             "leaves": [asdict(leaf) for leaf in self.format.leaves],
-            "actions": torch.from_numpy(self.actions.table),
+            "actions": torch.tensor(self.actions.table),
             "factors": self.actions.factors,
             "masked": self.format.masked,
         }

@@ -11,19 +11,22 @@ from vrcpi_torch.estimators.curiosity import Curiosity
 from vrcpi_torch.estimators.replay import Replay, Steps
 from vrcpi_torch.estimators.retrace import retrace
 from vrcpi_torch.mixture import Mixture
-from vrcpi_torch.networks import (
-    InputMoments,
-    Trainer,
-    centred,
-    initial_mlp,
-    minibatches,
-    mlp,
-    standardise,
-)
+from vrcpi_torch.networks import InputMoments, Network, Trainer, centred, minibatches, standardise
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs
+from vrcpi_torch.stem import Stem
 
-TUNE = {"gap": 0.3, "ln": True, "draws": 4, "rounds": 1, "pop": 0.1}
+TUNE = {
+    "gap": 0.35,
+    "ln": True,
+    "draws": 6,
+    "rounds": 2,
+    "pop": 0.2,
+    "level": 1.0,
+    "huber": 0,
+    "wd": 0.0,
+    "cb1": 0.6,
+}
 
 
 class QFunction(Stateful):
@@ -51,9 +54,10 @@ class QFunction(Stateful):
         )
         self.replay = Replay(algo.capacity, envs.count, self._format.row_bytes)
         self.curiosity = Curiosity(curiosity)
-        outputs = 1 + self._format.actions
-        self._trainer = Trainer(initial_mlp(self._format, config.width, outputs, rng))
-        self._inputs = InputMoments(self._format.reals)
+        stem, outputs = Stem.of(self._format), 1 + self._format.actions
+        self._network = Network(self._format, stem, config.width, outputs, layer_norm=True)
+        self._trainer = Trainer(self._network.initial(rng))
+        self._inputs = InputMoments(self._format.reals, stem)
         self._fits = 0
         self._unit, self._mean, self._deviation = 0.0, 0.0, 1.0
 
@@ -64,7 +68,7 @@ class QFunction(Stateful):
     def advantages(self, inputs: Inputs) -> Tensor:
         """Q(s, ·) less its mean over the legal actions, without the rounding of a subtraction."""
         scaled = standardise(inputs, self._inputs.scaling)
-        raw = mlp(self._trainer.parameters, scaled, layer_norm=TUNE["ln"])[:, 1:]
+        raw = self._network(self._trainer.parameters, scaled)[:, 1:]
         return centred(raw, inputs.masks) * (TUNE["gap"] * self._deviation * (self._unit or 1))
 
     def remember(self, steps: Steps) -> Tensor:
@@ -84,10 +88,10 @@ class QFunction(Stateful):
     def _round(self, policy):
         config = self._config
         updates = config.updates // TUNE["rounds"]
-        inputs, actions, targets = self._examples(policy, updates)
+        inputs, actions, targets, estimates = self._examples(policy, updates)
         if not len(targets):
             return 0.0
-        self._follow(targets)
+        self._follow(targets, estimates)
         targets = (targets - self._mean) / self._deviation
         readouts = self._readouts(actions, inputs.masks)
         rate = config.lr * max(0.1, 1 / (1 + self._fits / config.lr_halved_after))
@@ -99,10 +103,10 @@ class QFunction(Stateful):
         leaves = self._trainer.differentiable()
         with torch.enable_grad():
             for batch, readout, target in zip(*parts, strict=True):
-                loss = F.mse_loss(
-                    (mlp(leaves, batch, layer_norm=TUNE["ln"]) * readout).sum(1), target
+                loss = (F.huber_loss if TUNE["huber"] else F.mse_loss)(
+                    (self._network(leaves, batch) * readout).sum(1), target
                 )
-                self._trainer.descend(loss, leaves, rate)
+                self._trainer.descend(loss, leaves, rate, TUNE["wd"], TUNE["cb1"])
                 error += loss.detach()
         return float(error) / updates
 
@@ -120,10 +124,11 @@ class QFunction(Stateful):
         q = self._in_units(inputs).unflatten(0, shape)
         targets = retrace(windows, q, pi, self._gamma, config.trace)
         rows = torch.from_numpy(rng.permutation(np.flatnonzero(windows.chances[:-1].numpy())))
-        return inputs.select(rows), windows.actions.flatten()[rows], targets.flatten()[rows]
+        actions = windows.actions.flatten()[rows]
+        return inputs.select(rows), actions, targets.flatten()[rows], q.flatten(0, 1)[rows, actions]
 
     def _in_units(self, standardised: Inputs) -> Tensor:
-        raw = mlp(self._trainer.parameters, standardised, layer_norm=TUNE["ln"])
+        raw = self._network(self._trainer.parameters, standardised)
         q = raw[:, :1] + TUNE["gap"] * centred(raw[:, 1:], standardised.masks)
         return self._mean + self._deviation * q
 
@@ -132,14 +137,19 @@ class QFunction(Stateful):
         one_hot = torch.zeros(len(actions), self._format.actions).scatter_(1, actions[:, None], 1.0)
         return F.pad(TUNE["gap"] * centred(one_hot, masks), (1, 0), value=1.0)
 
-    def _follow(self, targets: Tensor) -> None:
+    def _follow(self, targets: Tensor, estimates: Tensor) -> None:
         """Move the output's scale towards the targets', leaving Q as it is (van Hasselt, 2016)."""
         rate = max(TUNE["pop"], 1 / self._fits)
         mean = self._mean + rate * (float(targets.mean()) - self._mean)
-        spread = float(targets.std(correction=0)) + 1e-4 * (1 + abs(mean))
+        offset = float((targets - estimates).mean())
+        spread = (
+            float(targets.std(correction=0))
+            + 1e-4 * (1 + abs(mean))
+            + abs(offset) * (1 - TUNE["level"])
+        )
         deviation = self._deviation + rate * (spread - self._deviation)
         head = self._trainer.parameters
         head["w3"] *= self._deviation / deviation
         head["b3"] *= self._deviation / deviation
-        head["b3"][0, 0] += (self._mean - mean) / deviation
+        head["b3"][0, 0] += (self._mean - mean + TUNE["level"] * offset) / deviation
         self._mean, self._deviation = mean, deviation

@@ -8,12 +8,18 @@ from vrcpi_torch.config import CustomOracleConfig, OracleConfig
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.imports import import_user_object
 from vrcpi_torch.oracles.base import Oracle
-from vrcpi_torch.oracles.mlp import MlpOracle
+from vrcpi_torch.oracles.neural import NeuralOracle
 from vrcpi_torch.oracles.tabular import TabularOracle
 from vrcpi_torch.oracles.tree import TreeOracle
 from vrcpi_torch.states import StateFormat
 
-BUILT_IN: dict[str, type[Oracle]] = {"mlp": MlpOracle, "tabular": TabularOracle, "tree": TreeOracle}
+BUILT_IN: dict[str, type[Oracle]] = {
+    "neural": NeuralOracle,
+    "mlp": NeuralOracle,
+    "conv": NeuralOracle,
+    "tabular": TabularOracle,
+    "tree": TreeOracle,
+}
 
 
 def build_oracle(

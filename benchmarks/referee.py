@@ -1,0 +1,73 @@
+"""The same rules for every contestant.
+
+A task is solved at the first of two evaluations in a row whose mean over 20 greedy episodes reaches
+its threshold. The clock is CPU time on one thread; it excludes imports, set-up and evaluation.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vrcpi_torch.arrays import Array
+from vrcpi_torch.config import EnvConfig
+from vrcpi_torch.envs.source import EnvSource
+from vrcpi_torch.envs.vector import Environments, Quota
+from vrcpi_torch.report.curves import UNSOLVED, Curve
+
+Act = Callable[[Array], Any]
+Point = Sequence[float]  # steps, seconds, score
+
+
+class Task(NamedTuple):
+    id: str
+    threshold: float
+    interval: int  # steps between evaluations
+    budget: int
+
+
+TASKS = {
+    "CartPole": Task("CartPole-v1", 475, 1024, 100_000),
+    "Acrobot": Task("Acrobot-v1", -100, 4096, 200_000),
+    "MountainCar": Task("MountainCar-v0", -110, 8192, 400_000),
+    "LunarLander": Task("LunarLander-v3", 200, 16384, 1_000_000),
+}
+
+
+def greedy_score(env_id: str, act: Act, episodes: int, seed: int) -> float:
+    source = EnvSource(EnvConfig(id=env_id))
+    with closing(Environments(source, episodes, np.random.default_rng(seed))) as envs:
+        quota, format = Quota(envs, episodes), envs.spaces.format
+        while len(slots := quota.running()):
+            observations = format.unpack(envs.states[slots])[0]
+            envs.step(slots, np.asarray(act(observations.reshape(-1, *format.leaves[0].shape))))
+        return float(np.mean([episode.total_reward for episode in envs.take_finished()]))
+
+
+def solving_point(points: Sequence[Point], threshold: float) -> Point | None:
+    return next((a for a, b in pairwise(points) if min(a[2], b[2]) >= threshold), None)
+
+
+def as_curve(task: str, method: str, seed: int, points: Sequence[Point]) -> Curve:
+    threshold, (steps, seconds, scores) = TASKS[task].threshold, np.array(points).T
+    solved = solving_point(points, threshold)
+    at = (solved[0], solved[1]) if solved else UNSOLVED
+    return Curve(task, method, seed, steps, seconds, scores, threshold, at)
+
+
+class Referee:
+    def __init__(self, task: Task) -> None:
+        self.task, self.points, self.solved = task, list[Point](), False
+        self._seconds, self._due, self._since = 0.0, task.interval, time.process_time()
+
+    def watch(self, steps: int, act: Act) -> None:
+        """Call it whenever the contestant has just learnt something."""
+        if steps >= self._due:
+            self._seconds += time.process_time() - self._since
+            self._due += self.task.interval
+            self.points.append((steps, self._seconds, greedy_score(self.task.id, act, 20, steps)))
+            self.solved = solving_point(self.points, self.task.threshold) is not None
+            self._since = time.process_time()

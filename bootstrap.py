@@ -1,0 +1,71 @@
+"""Set up `.venv` if needed, then run a command in it.
+
+python bootstrap.py train env=CartPole     any vrcpi command
+python bootstrap.py test                   the tests; further words go to pytest
+python bootstrap.py lint                   ruff and mypy
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+CPU_TORCH = "torch==2.13.0+cpu"
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+
+
+def python(*words: str, quiet: bool = False, cwd: Path | None = None) -> int:
+    output = subprocess.DEVNULL if quiet else None
+    process = subprocess.Popen([PYTHON, *words], stdout=output, stderr=output, cwd=cwd)
+    while True:
+        try:
+            return process.wait()
+        except KeyboardInterrupt:  # it has the signal too, and wants to save first
+            continue
+
+
+def install(target: str) -> None:
+    """Once for each target and each version of pyproject.toml."""
+    digest = hashlib.sha256(target.encode() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    done = VENV / f"installed-{digest[:16]}"
+    if done.exists():
+        return
+    print(f"Installing {target} into {VENV}", flush=True)
+    if not (PYTHON.parent / "pip").exists():
+        venv.create(VENV, with_pip=True)
+    pip = "-m", "pip", "install", "--quiet"
+    # On Linux, PyPI's torch brings gigabytes of CUDA. A mirror may have the CPU build itself.
+    wants_cpu_build = sys.platform == "linux" and not shutil.which("nvidia-smi")
+    if (
+        wants_cpu_build
+        and python("-m", "pip", "show", "torch", quiet=True)
+        and python(*pip, CPU_TORCH, quiet=True)
+    ):
+        python(*pip, CPU_TORCH, "--index-url", CPU_INDEX)
+    if status := python(*pip, "--editable", target, cwd=ROOT):
+        sys.exit(status)
+    done.touch()
+
+
+def main(words: list[str]) -> int:
+    if not words:
+        sys.exit(__doc__)
+    if not (3, 11) <= sys.version_info[:2] < (3, 14):
+        sys.exit("vrcpi-torch needs Python 3.11, 3.12 or 3.13. Run this script with one of those.")
+    install(".[dev]" if words[0] in ("test", "lint") else ".")
+    if words[0] == "test":
+        return python("-m", "pytest", "-n", "2", "--dist", "loadgroup", *words[1:], cwd=ROOT)
+    if words[0] == "lint":
+        checks = ["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]
+        return max(python("-m", *check, cwd=ROOT) for check in checks)
+    return python("-m", "vrcpi_torch", *words)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

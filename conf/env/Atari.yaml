@@ -1,0 +1,10 @@
+# @package _global_
+# Another game: env=Atari env.id=ALE/Breakout-v5
+steps: 1_000_000
+env:
+  id: ALE/Pong-v5
+  kwargs: { frameskip: 1 }  # the wrapper skips frames
+  max_steps: 27_000
+  wrappers: [AtariPreprocessing, { name: FrameStackObservation, stack_size: 4 }]
+estimator: { lr: 5e-4, width: 256 }
+oracle: { lr: 3e-4, width: 256 }

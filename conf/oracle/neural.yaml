@@ -1,0 +1,1 @@
+name: neural  # conv for images, and otherwise mlp
