@@ -1,4 +1,4 @@
-"""The default settings on five small tasks of different kinds, against a hand-made rule for each."""
+"""The default settings on five small tasks of different kinds, beside a fixed rule for each."""
 
 import argparse
 from typing import Any
@@ -18,7 +18,7 @@ SEEDS = range(100, 105)
 MOVES = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 
 
-class Task(gymnasium.Env[Array, int]):
+class Task(gymnasium.Env[Array, Any]):
     size, actions, limit = 2, 4, 100
 
     def __init__(self) -> None:

@@ -1,5 +1,6 @@
 """The connection to a Ray cluster."""
 
+import logging
 import os
 from types import ModuleType
 
@@ -17,7 +18,7 @@ def connect() -> ModuleType:
 
     if not ray.is_initialized():
         try:
-            ray.init(os.environ.get("RAY_ADDRESS", "auto"), logging_level="error")
+            ray.init(os.environ.get("RAY_ADDRESS", "auto"), logging_level=logging.ERROR)
         except ConnectionError:
             raise UsageError(
                 "No Ray cluster answers. Set RAY_ADDRESS, or start one with: ray start --head"

@@ -46,12 +46,12 @@ class EnvConfig(Section):
 class AlgoConfig(Section):
     prefix = "algo."
     gamma: float = setting(0.995, "γ, the discount.", "[0, 1)")
-    eta: float = setting(0.3, "η, the weight with which each new policy joins.", "(0, 1]")
+    eta: float = setting(0.2, "η, the weight with which each new policy joins.", "(0, 1]")
     lam: float = setting(
-        0.2, "λ. The dataset decays by 1 − max(λ, 1/t) each iteration; 1 gives CPI.", "(0, 1]"
+        0.1, "λ. The dataset decays by 1 − max(λ, 1/t) each iteration; 1 gives CPI.", "(0, 1]"
     )
     hessian: bool = setting(True, "The Hessian term. Without it, what remains is momentum.")
-    floor: float = setting(0.05, "The share of every probability that is uniform.", "[0, 1]")
+    floor: float = setting(0.1, "The share of every probability that is uniform.", "[0, 1]")
     prune: float = setting(
         0.01, "Total weight of the oldest components that the mixture may drop.", "[0, 0.5]"
     )
@@ -95,15 +95,15 @@ class QFunctionConfig(EstimatorConfig):
     """What the estimators with a critic share."""
 
     width: int = setting(64, "Units in each of the critic's two hidden layers.", POSITIVE)
-    updates: int = setting(24, "Gradient steps of the critic each iteration.", POSITIVE)
+    updates: int = setting(28, "Gradient steps of the critic each iteration.", POSITIVE)
     batch: int = setting(128, "Transitions in each of those steps.", POSITIVE)
-    lr: float = setting(8e-3, "The critic's learning rate at the start.", POSITIVE)
+    lr: float = setting(9e-3, "The critic's learning rate at the start.", POSITIVE)
     lr_halved_after: int = setting(
-        60, "Iterations until that rate has halved. It falls as 1/t, to a tenth.", POSITIVE
+        150, "Iterations until that rate has halved. It falls as 1/t, to a tenth.", POSITIVE
     )
     trace: float = setting(1.0, "Retrace's λ: 0 gives one-step targets.", "[0, 1]")
     window: int = setting(32, "Steps over which a target is traced.", POSITIVE)
-    recency: float = setting(1.5, "Above 1, replay favours recent transitions.", "[1, inf)")
+    recency: float = setting(2.0, "Above 1, replay favours recent transitions.", "[1, inf)")
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class CriticConfig(QFunctionConfig):
         1.0, "Bound on the Hessian part of a state's weight, in units of λ.", "[0, 1]"
     )
     curiosity: float = setting(
-        0.7,
+        0.6,
         "Bonus for rare states, in units of the reward. It fades once rewards tell policies apart.",
         NOT_NEGATIVE,
     )
@@ -148,11 +148,11 @@ class OracleConfig(Section):
 class NeuralConfig(OracleConfig):
     name: str = "neural"  # conv for images, and otherwise mlp
     width: int = setting(64, "Units in each of the policy's two hidden layers.", POSITIVE)
-    updates: int = setting(10, "Gradient steps in each call.", POSITIVE)
+    updates: int = setting(8, "Gradient steps in each call.", POSITIVE)
     batch: int = setting(128, "Rows in each of those steps.", POSITIVE)
-    lr: float = setting(3e-3, "The learning rate.", POSITIVE)
+    lr: float = setting(4e-3, "The learning rate.", POSITIVE)
     tau: float = setting(
-        0.5,
+        0.7,
         "τ, an entropy bonus in units of the mean gain. 0 is the paper's oracle.",
         NOT_NEGATIVE,
     )

@@ -46,7 +46,7 @@ class Dataset(Stateful):
     def __init__(self, capacity: int, schema: Schema, label: Labeller) -> None:
         self.capacity, self._fields, self._label = capacity, list(schema), label
         weights: Schema = {"weight": ((), "float64"), "cumulative": ((), "float64")}
-        self._table = Table(capacity, schema | weights)
+        self._table = Table(capacity, {**schema, **weights})
         self._clear()
 
     def _clear(self) -> None:

@@ -1,4 +1,4 @@
-"""Small networks as pure functions of their parameters, so that frozen copies are cheap to stack."""
+"""Small networks as pure functions of their parameters, so that frozen copies can stack."""
 
 import math
 
@@ -65,7 +65,7 @@ class Network:
 
 
 def softmax(logits: Tensor, masks: Tensor | None, log: bool = False) -> Tensor:
-    """Over the legal actions of the last axis. Illegal ones get 0, or a finite very low logarithm."""
+    """Over the legal actions of the last axis. Others get 0, or a very low finite logarithm."""
     if masks is not None:
         logits = logits.masked_fill(~masks, -1e30)
     function = torch.log_softmax if log else torch.softmax

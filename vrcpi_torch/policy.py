@@ -44,7 +44,7 @@ class Policy:
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[Any, None]:
-        """(actions, None), with Stable-Baselines3's arguments. The policy has no recurrent state."""
+        """(actions, None), with Stable-Baselines3's arguments. There is no recurrent state."""
         inputs, single = self._read(observation, action_masks)
         actions = self.actions[self.choose(inputs, deterministic, self._rng)]
         return actions[0] if single else actions, None

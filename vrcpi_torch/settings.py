@@ -6,7 +6,7 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from vrcpi_torch.errors import UsageError, suggestion
@@ -65,8 +65,8 @@ class Section:
     @classmethod
     def known_keys(cls) -> list[str]:
         """The dotted keys of its settings, and of those of the sections inside it."""
-        inner = [part for part in vars(cls()).values() if isinstance(part, Section)]
-        return [key for section in (cls, *inner) for key, _, _ in section.explained()]
+        parts = [part for part in (cls(), *vars(cls()).values()) if isinstance(part, Section)]
+        return [key for section in parts for key, _, _ in section.explained()]
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -97,7 +97,7 @@ def _settings_of(section: type) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(section) if field.metadata]
 
 
-_types_of = functools.cache(typing.get_type_hints)
+_types_of: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def _convert(key: str, value: Any, kind: Any) -> Any:

@@ -7,7 +7,7 @@ import torch
 
 
 class Stateful:
-    """A part whose future depends only on its constructor's arguments and the attributes in `saved`.
+    """A part whose future depends only on its constructor's arguments and on `saved`.
 
     An attribute may be another `Stateful`, a NumPy generator or array, or tensors and plain values.
     """

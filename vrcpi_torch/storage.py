@@ -1,6 +1,7 @@
 """Fixed-size columns of which only the used part costs memory or disk."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from vrcpi_torch.errors import UsageError
 from vrcpi_torch.stateful import Stateful
 
 # For each column, the shape and the NumPy dtype of one row.
-Schema = dict[str, tuple[tuple[int, ...], str]]
+Schema = Mapping[str, tuple[tuple[int, ...], str]]
 
 
 class Table(Stateful):

@@ -43,7 +43,7 @@ def test_the_wheel_trains_from_another_folder():
     [wheel] = Path("dist").glob("*.whl")
     zipfile.ZipFile(wheel).extractall("site packages")
     assert not Path("site packages/benchmarks").exists()
-    script = "import runpy, vrcpi_torch as v; print(v.__file__); runpy.run_module(v.__name__, run_name='__main__')"
+    script = "from vrcpi_torch.cli import main; print(main.__file__); main.main()"
     result = subprocess.run(
         [sys.executable, "-c", script, "train", "env=Acrobot", "steps=1", "evaluation.episodes=0"],
         env=os.environ | {"PYTHONPATH": "site packages"},

@@ -39,7 +39,8 @@ def compose_config(values: Mapping[str, Any]) -> Config:
     for group in typed.keys() & in_file.keys() & {"estimator", "oracle"}:
         if typed[group] != in_file[group]:
             file.pop(group, None)  # the file's settings were for another kind
-    presets, implied = {}, {}
+    presets: dict[str, str] = {}
+    implied: Values = {}
     for group, choice in (in_file | typed).items():
         preset, more = _resolve(group, choice, folders)
         presets |= {group: preset} if preset else {}
@@ -108,7 +109,7 @@ def _read_file(path: Path) -> Values:
 
 def _take_choices(file: Values) -> dict[str, str]:
     """Remove and return what a file selects, as `env: CartPole` or in Hydra's defaults list."""
-    chosen = {}
+    chosen: dict[str, str] = {}
     for entry in file.pop("defaults", None) or []:
         if isinstance(entry, dict):
             chosen |= {key.split()[-1].lstrip("/"): str(name) for key, name in entry.items()}

@@ -36,16 +36,14 @@ def run(words: Sequence[str]) -> int:
             options.seed,
         )
         for name, each in {"The mixture": policy, f"One {options.distil}": student}.items():
-            print(
-                f"{name}:\n{evaluate(each, episodes=options.episodes, seed=options.seed, trust=True)}"
-            )
+            scores = evaluate(each, episodes=options.episodes, seed=options.seed, trust=True)
+            print(f"{name}:\n{scores}")
         policy = student
     examples = export(policy, output)
     print(f"Wrote {output}.")
     if output.suffix.lower() != ".pt":
         for name, example in examples.items():
-            print(
-                f"  in:  {name} {str(example.dtype).removeprefix('torch.')} {['batch', *example.shape[1:]]}"
-            )
+            dtype = str(example.dtype).removeprefix("torch.")
+            print(f"  in:  {name} {dtype} {['batch', *example.shape[1:]]}")
         print(f"  out: probabilities float32 {['batch', len(policy.actions)]}")
     return 0

@@ -14,7 +14,7 @@ Options = TypeVar("Options", bound=CheckpointOptions)
 
 
 class Opened:
-    """The policy, with the words' `env.*` settings applied, and a guarded way to its environment."""
+    """The policy with the words' `env.*` settings, and a guarded way to its environment."""
 
     def __init__(self, options: CheckpointOptions, words: Sequence[str]) -> None:
         if options.checkpoint is None:

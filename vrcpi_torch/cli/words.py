@@ -37,7 +37,7 @@ def pairs(words: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 def parse(words: Sequence[str]) -> dict[str, Any]:
     """Dotted keys and their values. The last mention of a key wins."""
-    values = {}
+    values: dict[str, Any] = {}
     for key, text in pairs(words):
         if key in PATHS:
             values[key] = _unquoted(text)

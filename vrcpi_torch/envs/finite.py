@@ -17,7 +17,7 @@ from vrcpi_torch.theory import families
 from vrcpi_torch.theory.mdp import FiniteMDP
 
 
-class FiniteEnv(gymnasium.Env[int, int]):
+class FiniteEnv(gymnasium.Env[Any, Any]):
     """Starts from ρ. With the option `start`, from "mu", from "uniform" or from a distribution."""
 
     def __init__(self, mdp: FiniteMDP) -> None:
@@ -102,9 +102,10 @@ def _make(family: Callable[..., FiniteMDP], **kwargs: Any) -> FiniteEnv:
     return FiniteEnv(family(**kwargs))
 
 
-for _name, _family in {
+FAMILIES: dict[str, Callable[..., FiniteMDP]] = {
     "Garnet": families.garnet,
     "CombinationLock": families.combination_lock,
     "AliasedCorridor": families.aliased_corridor,
-}.items():
+}
+for _name, _family in FAMILIES.items():
     gymnasium.register(f"vrcpi/{_name}-v0", partial(_make, _family), order_enforce=False)

@@ -86,7 +86,7 @@ class EnvSource:
             )
         name = registered_id(config.id)
         limit = config.max_steps if gymnasium.registry[name].max_episode_steps else None
-        kwargs = {"max_episode_steps": limit, "disable_env_checker": True}
+        kwargs: dict[str, Any] = {"max_episode_steps": limit, "disable_env_checker": True}
         try:
             return gymnasium.make(name, **kwargs | config.kwargs | extra)
         except gymnasium.error.DependencyNotInstalled as error:

@@ -1,4 +1,4 @@
-"""Episodes in many environments at once, on any back end: true transitions, checked and restorable."""
+"""Episodes in many environments on any back end: true transitions, checked and restorable."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -137,7 +137,7 @@ class Environments(Stateful):
 
 
 class Quota:
-    """Runs exactly `total` episodes, each begun whatever its length, so short ones get no favour."""
+    """Runs exactly `total` episodes and waits for each, so that short ones get no favour."""
 
     def __init__(self, envs: Environments, total: int) -> None:
         self._envs, self._total, self._begun = envs, total, 0

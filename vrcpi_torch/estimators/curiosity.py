@@ -1,4 +1,4 @@
-"""A bonus for rare states, for as long as the rewards give no reason to prefer any policy."""
+"""A bonus for rare states, for as long as the rewards have shown nothing worth going for."""
 
 import numpy as np
 import torch
@@ -8,31 +8,34 @@ from vrcpi_torch.estimators.replay import Steps
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs
 
-TUNE = {"half": 3.0, "cell": 0.5, "centre": 1.0}
-AXES = 3
+HALVED_AFTER = 3  # discoveries
+PENALTY_WORTH = 0.01  # of a discovery: it shows what to avoid, but not where to go
+AXES = 3  # of the random grid in which states are counted
+CELL = 0.5  # standard deviations
+TUNE = {"power": 0.5, "half": 3.0, "cell": 0.5}
 
 
 class Curiosity(Stateful):
-    """Its strength halves with every few signals: a reward unlike the first, or the end of an
-    episode that was earning or costing something."""
+    """It fades with each discovery: a reward above the usual one, or the end of an episode in
+    which time earns or costs something. The usual reward is the median of the first steps'."""
 
-    saved = ("_first_reward", "_signals")
+    saved = ("_usual", "_discoveries")
 
-    def __init__(self, strength: float) -> None:
-        self._initial = strength
-        self._first_reward: float | None = None
-        self._signals = 0
+    def __init__(self, strength: float, gamma: float) -> None:
+        self._initial, self._gamma = strength, gamma
+        self._usual: float | None = None
+        self._discoveries = 0.0
 
     @property
     def strength(self) -> float:
-        strength = self._initial * 0.5 ** (self._signals / TUNE["half"])
+        strength = self._initial * 0.5 ** (self._discoveries / TUNE["half"])
         return float(strength) if strength > 1e-3 else 0.0
 
     def observe(self, steps: Steps) -> None:
-        if self._first_reward is None:
-            self._first_reward = float(steps.rewards[0])
-        ends = steps.terminated & (self._first_reward != 0)
-        self._signals += int(((steps.rewards != self._first_reward) | ends).sum())
+        if self._usual is None:
+            self._usual = float(np.median(steps.rewards))
+        found = (steps.rewards > self._usual) | (steps.terminated & (self._usual != 0))
+        self._discoveries += float(found.sum() + PENALTY_WORTH * (steps.rewards < self._usual).sum())
 
     def bonus(self, inputs: Inputs, rng: np.random.Generator) -> Tensor:
         """In proportion to 1/√n, where n of these standardised states share a random cell."""
@@ -43,7 +46,8 @@ class Curiosity(Stateful):
             cells = np.hstack([cells, inputs.codes.numpy()])
         hashes = cells @ rng.integers(2**40, size=cells.shape[1])
         _, cell, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-        rarity = counts[cell] ** -0.5
-        # Where rewards are 0, a bonus with negative values would make ending the episode attractive.
-        centre = TUNE["centre"] if self._first_reward else 0
-        return torch.from_numpy(self.strength * (rarity / rarity.mean() - centre)).float()
+        rarity = counts[cell] ** -TUNE["power"]
+        rarity /= rarity.mean()
+        # Where time is free, ending must neither escape a negative bonus nor forgo a large sum.
+        bonus = abs(self._usual) * (rarity - 1) if self._usual else (1 - self._gamma) * rarity
+        return torch.from_numpy(self.strength * bonus).float()

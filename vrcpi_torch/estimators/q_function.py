@@ -53,7 +53,7 @@ class QFunction(Stateful):
             rng,
         )
         self.replay = Replay(algo.capacity, envs.count, self._format.row_bytes)
-        self.curiosity = Curiosity(curiosity)
+        self.curiosity = Curiosity(curiosity, algo.gamma)
         stem, outputs = Stem.of(self._format), 1 + self._format.actions
         self._network = Network(self._format, stem, config.width, outputs, layer_norm=True)
         self._trainer = Trainer(self._network.initial(rng))
@@ -75,8 +75,9 @@ class QFunction(Stateful):
         """Store new steps, and return the place of each in `replay`."""
         self._unit = self._unit or float(np.abs(steps.rewards).max())
         self._inputs.update(self._format.decode(steps.states).reals)
+        steps = steps._replace(rewards=steps.rewards / (self._unit or 1))
         self.curiosity.observe(steps)
-        return self.replay.add(steps._replace(rewards=steps.rewards / (self._unit or 1)))
+        return self.replay.add(steps)
 
     def fit(self, policy: Mixture) -> float:
         """Move towards Q^policy. Returns the mean squared error in units of the targets' variance."""

@@ -28,7 +28,7 @@ def holds_run(folder: Path) -> bool:
 def refuse_existing(folder: Path) -> None:
     if holds_run(folder):
         raise UsageError(
-            f"{folder} holds a run already. Continue it with resume={folder}, or give another run_dir."
+            f"{folder} holds a run. Continue it with resume={folder}, or give another run_dir."
         )
     if (folder / CONFIG).exists() or (folder / METRICS).exists():
         raise UsageError(f"{folder} has a {CONFIG} or {METRICS} of its own. Give another run_dir.")
@@ -91,7 +91,8 @@ def locked(folder: Path) -> Iterator[None]:
         lock.acquire(timeout=0)
     except Timeout:
         raise UsageError(
-            f"Another process is writing to {folder}. Let it end before resume=, or give another run_dir."
+            f"Another process is writing to {folder}. Let it end before resume=, or give "
+            "another run_dir."
         ) from None
     try:
         remove_drafts(folder)

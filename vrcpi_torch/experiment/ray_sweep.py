@@ -1,4 +1,4 @@
-"""A sweep on a Ray cluster. Each run's folder travels to a worker and back, so no disk is shared."""
+"""A sweep on a Ray cluster. A run's folder travels to a worker and back: no disk is shared."""
 
 import tempfile
 import time

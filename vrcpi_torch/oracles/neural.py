@@ -24,7 +24,7 @@ from vrcpi_torch.oracles.base import Oracle, stacked
 from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
 
-TUNE = {"pergain": 0.0, "cool": 1e9, "owd": 0.0}
+TUNE = {"pergain": 0.0, "cool": 100.0, "owd": 0.0}
 
 
 class NeuralOracle(Oracle):

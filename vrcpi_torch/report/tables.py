@@ -40,7 +40,7 @@ class Table(NamedTuple):
 
 
 def by_task(curves: Sequence[Curve]) -> Table:
-    """Medians count unsolved runs as never solving. A run without any score is counted, not scored."""
+    """Medians count unsolved runs as never solving. A run with no score yet is only counted."""
     rows: list[list[Cell]] = []
     for task, methods in grouped(curves).items():
         for method, runs in methods.items():
