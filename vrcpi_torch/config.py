@@ -97,7 +97,7 @@ class QFunctionConfig(EstimatorConfig):
     width: int = setting(64, "Units in each of the critic's two hidden layers.", POSITIVE)
     updates: int = setting(28, "Gradient steps of the critic each iteration.", POSITIVE)
     batch: int = setting(128, "Transitions in each of those steps.", POSITIVE)
-    lr: float = setting(9e-3, "The critic's learning rate at the start.", POSITIVE)
+    lr: float = setting(8e-3, "The critic's learning rate at the start.", POSITIVE)
     lr_halved_after: int = setting(
         150, "Iterations until that rate has halved. It falls as 1/t, to a tenth.", POSITIVE
     )
@@ -155,6 +155,9 @@ class NeuralConfig(OracleConfig):
         0.7,
         "τ, an entropy bonus in units of the mean gain. 0 is the paper's oracle.",
         NOT_NEGATIVE,
+    )
+    tau_cools_over: int = setting(
+        100, "τ falls towards a quarter of itself, and is halfway after this many calls.", POSITIVE
     )
 
 

@@ -14,7 +14,8 @@ from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
 
 LARGEST_INPUT = 10.0  # in standard deviations
-TUNE = {"beta1": 0.6, "beta2": 0.999, "bias": 0.5}
+BIAS_SPREAD = 0.5  # so that the units bend at different places
+MOMENTUM = 0.6  # Adam's β₁, low because the objective changes every few steps
 
 
 class Network:
@@ -37,9 +38,9 @@ class Network:
         first = math.sqrt(2 / (features + len(format.code_sizes)))
         parameters = {
             "w1": normal(first, features, width),
-            "b1": normal(TUNE["bias"], 1, width),
+            "b1": normal(BIAS_SPREAD, 1, width),
             "w2": normal(math.sqrt(2 / width), width, width),
-            "b2": normal(TUNE["bias"], 1, width),
+            "b2": normal(BIAS_SPREAD, 1, width),
             "w3": torch.zeros(width, self._outputs),
             "b3": torch.zeros(1, self._outputs),
         }
@@ -127,7 +128,7 @@ class Trainer(Stateful):
         """The parameters' own memory, as leaves for autograd."""
         return {name: value.detach().requires_grad_() for name, value in self.parameters.items()}
 
-    def descend(self, loss: Tensor, leaves: Tensors, rate: float, wd=0.0, b1=None) -> None:
+    def descend(self, loss: Tensor, leaves: Tensors, rate: float) -> None:
         gradients = torch.autograd.grad(loss, list(leaves.values()))
         adam(
             list(self.parameters.values()),
@@ -138,11 +139,10 @@ class Trainer(Stateful):
             self._steps,
             fused=True,
             amsgrad=False,
-            beta1=TUNE["beta1"] if b1 is None else b1,
-            beta2=TUNE["beta2"],
+            beta1=MOMENTUM,
+            beta2=0.999,
             lr=rate,
-            weight_decay=wd,
-            decoupled_weight_decay=True,
+            weight_decay=0.0,
             eps=1e-8,
             maximize=False,
         )

@@ -64,7 +64,8 @@ def test_a_time_limit_is_not_the_end(estimator, truncate, value):
     agent = agent_for(lambda: zoo.OneState(truncate=truncate), values)
     for _ in range(60):
         agent.algorithm.iterate()
-    q = agent.algorithm.estimator.q(agent.envs.spaces.format.decode(agent.envs.states))
+    inputs = agent.envs.spaces.format.decode(agent.envs.states)
+    q = agent.algorithm.estimator.q(inputs, agent.policy.mixture.probabilities(inputs))
     assert q.numpy() == pytest.approx(value, rel=0.04)
 
 
@@ -73,7 +74,8 @@ def test_the_critic_follows_the_current_policy_and_relabels_old_rows():
     agent = agent_for(lambda: FiniteEnv(mdp), {"algo.floor": 0.3}, gamma=mdp.gamma).learn(15_000)
     truth, (oldest, *_) = Truth.of(agent), agent.algorithm.dataset.batches()
     exact = mdp.Q(truth.tables(agent.algorithm.policy)[0])[oldest.inputs.codes[:, 0]]
-    assert agent.algorithm.estimator.q(oldest.inputs).numpy() == pytest.approx(exact, abs=0.06)
+    pi = agent.policy.mixture.probabilities(oldest.inputs)
+    assert agent.algorithm.estimator.q(oldest.inputs, pi).numpy() == pytest.approx(exact, abs=0.06)
     assert oldest.gains.numpy() == pytest.approx(exact - exact.mean(1, keepdims=True), abs=0.04)
 
 

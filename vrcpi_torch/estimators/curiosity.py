@@ -12,7 +12,6 @@ HALVED_AFTER = 3  # discoveries
 PENALTY_WORTH = 0.01  # of a discovery: it shows what to avoid, but not where to go
 AXES = 3  # of the random grid in which states are counted
 CELL = 0.5  # standard deviations
-TUNE = {"power": 0.5, "half": 3.0, "cell": 0.5}
 
 
 class Curiosity(Stateful):
@@ -28,25 +27,27 @@ class Curiosity(Stateful):
 
     @property
     def strength(self) -> float:
-        strength = self._initial * 0.5 ** (self._discoveries / TUNE["half"])
+        strength = self._initial * 0.5 ** (self._discoveries / HALVED_AFTER)
         return float(strength) if strength > 1e-3 else 0.0
 
     def observe(self, steps: Steps) -> None:
         if self._usual is None:
             self._usual = float(np.median(steps.rewards))
         found = (steps.rewards > self._usual) | (steps.terminated & (self._usual != 0))
-        self._discoveries += float(found.sum() + PENALTY_WORTH * (steps.rewards < self._usual).sum())
+        self._discoveries += float(
+            found.sum() + PENALTY_WORTH * (steps.rewards < self._usual).sum()
+        )
 
     def bonus(self, inputs: Inputs, rng: np.random.Generator) -> Tensor:
         """In proportion to 1/√n, where n of these standardised states share a random cell."""
         reals = inputs.reals.numpy()
         axes = np.linalg.qr(rng.standard_normal((reals.shape[1], AXES)))[0]
-        cells = np.floor(reals @ axes / TUNE["cell"] + rng.random(axes.shape[1])).astype(np.int64)
+        cells = np.floor(reals @ axes / CELL + rng.random(axes.shape[1])).astype(np.int64)
         if inputs.codes is not None:
             cells = np.hstack([cells, inputs.codes.numpy()])
         hashes = cells @ rng.integers(2**40, size=cells.shape[1])
         _, cell, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-        rarity = counts[cell] ** -TUNE["power"]
+        rarity = counts[cell] ** -0.5
         rarity /= rarity.mean()
         # Where time is free, ending must neither escape a negative bonus nor forgo a large sum.
         bonus = abs(self._usual) * (rarity - 1) if self._usual else (1 - self._gamma) * rarity

@@ -1,5 +1,7 @@
 """The critic: a network that follows Q^{π_t}, learnt from replayed transitions."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -16,27 +18,27 @@ from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs
 from vrcpi_torch.stem import Stem
 
-TUNE = {
-    "gap": 0.35,
-    "ln": True,
-    "draws": 6,
-    "rounds": 2,
-    "pop": 0.2,
-    "level": 1.0,
-    "huber": 0,
-    "wd": 0.0,
-    "cb1": 0.6,
-}
+ROUNDS = 2  # of fresh targets in each fit
+COMPONENTS_DRAWN = 6  # to stand for π_t in a round's targets
+SCALE_RATE = 0.2  # at which the outputs' scales follow the targets'
+
+
+class Examples(NamedTuple):
+    inputs: Inputs  # standardised
+    readouts: Tensor  # e_a − π(s), which picks A(s, a) − π·A from the advantages
+    targets: Tensor
+    values: Tensor  # V(s) and Q(s, a) as they stand
+    estimates: Tensor
 
 
 class QFunction(Stateful):
-    """Q = unit·(mean + deviation·(value + small advantages)).
+    """Q(s, a) = V(s) + A(s, a) − π(s)·A(s, ·), from one network.
 
-    `unit` is the size of the first reward that is not 0, and `mean` and `deviation` follow the
-    targets, so learning does not depend on the scale of the rewards.
+    Rewards are counted in units of the first that is not 0, and both heads are scaled to their
+    targets. So neither the size of rewards matters, nor how small advantages are beside values.
     """
 
-    saved = ("replay", "curiosity", "_trainer", "_inputs", "_fits", "_unit", "_mean", "_deviation")
+    saved = ("replay", "curiosity", "_trainer", "_inputs", "_fits", "_unit", "_mean", "_scales")
 
     def __init__(
         self,
@@ -46,111 +48,101 @@ class QFunction(Stateful):
         curiosity: float,
         rng: np.random.Generator,
     ) -> None:
-        self._format, self._gamma, self._config, self._rng = (
-            envs.spaces.format,
-            algo.gamma,
-            config,
-            rng,
-        )
-        self.replay = Replay(algo.capacity, envs.count, self._format.row_bytes)
+        self._format = format = envs.spaces.format
+        self._gamma, self._config, self._rng = algo.gamma, config, rng
+        self.replay = Replay(algo.capacity, envs.count, format.row_bytes)
         self.curiosity = Curiosity(curiosity, algo.gamma)
-        stem, outputs = Stem.of(self._format), 1 + self._format.actions
-        self._network = Network(self._format, stem, config.width, outputs, layer_norm=True)
+        stem = Stem.of(format)
+        self._network = Network(format, stem, config.width, 1 + format.actions, layer_norm=True)
         self._trainer = Trainer(self._network.initial(rng))
-        self._inputs = InputMoments(self._format.reals, stem)
+        self._inputs = InputMoments(format.reals, stem)
         self._fits = 0
-        self._unit, self._mean, self._deviation = 0.0, 0.0, 1.0
+        self._unit, self._mean = 0.0, 0.0
+        self._scales = torch.ones(1 + format.actions)  # of V, then of each advantage
 
-    def __call__(self, inputs: Inputs) -> Tensor:
-        """Q(s, ·): (N, A)."""
-        return self._in_units(standardise(inputs, self._inputs.scaling)) * (self._unit or 1)
+    def __call__(self, inputs: Inputs, pi: Tensor) -> Tensor:
+        """Q(s, ·), given the policy's probabilities: (N, A)."""
+        return self._v_and_q(standardise(inputs, self._inputs.scaling), pi)[1] * (self._unit or 1)
 
     def advantages(self, inputs: Inputs) -> Tensor:
-        """Q(s, ·) less its mean over the legal actions, without the rounding of a subtraction."""
-        scaled = standardise(inputs, self._inputs.scaling)
-        raw = self._network(self._trainer.parameters, scaled)[:, 1:]
-        return centred(raw, inputs.masks) * (TUNE["gap"] * self._deviation * (self._unit or 1))
+        """Q(s, ·) less its mean over the legal actions, which needs no policy."""
+        outputs = self._outputs(standardise(inputs, self._inputs.scaling))
+        return centred(outputs[:, 1:], inputs.masks) * (self._unit or 1)
 
     def remember(self, steps: Steps) -> Tensor:
         """Store new steps, and return the place of each in `replay`."""
         self._unit = self._unit or float(np.abs(steps.rewards).max())
-        self._inputs.update(self._format.decode(steps.states).reals)
         steps = steps._replace(rewards=steps.rewards / (self._unit or 1))
+        self._inputs.update(self._format.decode(steps.states).reals)
         self.curiosity.observe(steps)
         return self.replay.add(steps)
 
     def fit(self, policy: Mixture) -> float:
-        """Move towards Q^policy. Returns the mean squared error in units of the targets' variance."""
-        self._fits += 1
-        for _ in range(TUNE["rounds"]):
-            error = self._round(policy)
-        return error
-
-    def _round(self, policy):
+        """Move towards Q^policy. Returns the share of the targets' variance that Q had missed."""
         config = self._config
-        updates = config.updates // TUNE["rounds"]
-        inputs, actions, targets, estimates = self._examples(policy, updates)
-        if not len(targets):
-            return 0.0
-        self._follow(targets, estimates)
-        targets = (targets - self._mean) / self._deviation
-        readouts = self._readouts(actions, inputs.masks)
+        self._fits += 1
         rate = config.lr * max(0.1, 1 / (1 + self._fits / config.lr_halved_after))
-        updates, error = min(updates, len(targets)), torch.zeros(())
-        parts = (
-            minibatches(inputs, updates),
-            *(t.tensor_split(updates) for t in (readouts, targets)),
-        )
-        leaves = self._trainer.differentiable()
-        with torch.enable_grad():
-            for batch, readout, target in zip(*parts, strict=True):
-                loss = (F.huber_loss if TUNE["huber"] else F.mse_loss)(
-                    (self._network(leaves, batch) * readout).sum(1), target
-                )
-                self._trainer.descend(loss, leaves, rate, TUNE["wd"], TUNE["cb1"])
-                error += loss.detach()
-        return float(error) / updates
+        updates = -(-config.updates // ROUNDS)
+        for _ in range(ROUNDS):
+            examples = self._examples(policy, updates * config.batch)
+            if not len(examples.targets):  # tiny windows can hold only last states
+                return 0.0
+            self._rescale(examples)
+            self._descend(examples, min(updates, len(examples.targets)), rate)
+        return float(F.mse_loss(examples.estimates, examples.targets) / self._scales[0] ** 2)
 
-    def _examples(self, policy: Mixture, updates) -> tuple[Inputs, Tensor, Tensor]:
-        """Standardised states, actions and targets, shuffled."""
+    def _examples(self, policy: Mixture, count: int) -> Examples:
+        """About `count` transitions with their Retrace targets, shuffled."""
         config, rng = self._config, self._rng
-        count = -(-updates * config.batch // config.window)
-        windows = self.replay.sample(count, config.window, config.recency, rng)
+        windows = self.replay.sample(-(-count // config.window), config.window, config.recency, rng)
         shape = windows.actions.shape
         inputs = self._format.decode(windows.states.flatten(0, 1))
-        pi = policy.estimate(inputs, TUNE["draws"], rng).unflatten(0, shape)
+        pi = policy.estimate(inputs, COMPONENTS_DRAWN, rng)
         inputs = standardise(inputs, self._inputs.scaling)
         if self.curiosity.strength:
             windows.rewards[:-1] += self.curiosity.bonus(inputs, rng).view(shape)[1:]
-        q = self._in_units(inputs).unflatten(0, shape)
-        targets = retrace(windows, q, pi, self._gamma, config.trace)
+        v, q = self._v_and_q(inputs, pi)
+        targets = retrace(
+            windows, q.unflatten(0, shape), pi.unflatten(0, shape), self._gamma, config.trace
+        )
         rows = torch.from_numpy(rng.permutation(np.flatnonzero(windows.chances[:-1].numpy())))
         actions = windows.actions.flatten()[rows]
-        return inputs.select(rows), actions, targets.flatten()[rows], q.flatten(0, 1)[rows, actions]
-
-    def _in_units(self, standardised: Inputs) -> Tensor:
-        raw = self._network(self._trainer.parameters, standardised)
-        q = raw[:, :1] + TUNE["gap"] * centred(raw[:, 1:], standardised.masks)
-        return self._mean + self._deviation * q
-
-    def _readouts(self, actions: Tensor, masks: Tensor | None) -> Tensor:
-        """For each action, the weights that turn the network's outputs into its normalised Q."""
-        one_hot = torch.zeros(len(actions), self._format.actions).scatter_(1, actions[:, None], 1.0)
-        return F.pad(TUNE["gap"] * centred(one_hot, masks), (1, 0), value=1.0)
-
-    def _follow(self, targets: Tensor, estimates: Tensor) -> None:
-        """Move the output's scale towards the targets', leaving Q as it is (van Hasselt, 2016)."""
-        rate = max(TUNE["pop"], 1 / self._fits)
-        mean = self._mean + rate * (float(targets.mean()) - self._mean)
-        offset = float((targets - estimates).mean())
-        spread = (
-            float(targets.std(correction=0))
-            + 1e-4 * (1 + abs(mean))
-            + abs(offset) * (1 - TUNE["level"])
+        readouts = (-pi[rows]).scatter_add_(1, actions[:, None], torch.ones(len(rows), 1))
+        return Examples(
+            inputs.select(rows), readouts, targets.flatten()[rows], v[rows], q[rows, actions]
         )
-        deviation = self._deviation + rate * (spread - self._deviation)
+
+    def _rescale(self, examples: Examples) -> None:
+        """Follow the targets' scales and leave Q as it is (van Hasselt et al., 2016), except for
+        its mean error, which gradient steps would be slow to remove."""
+        targets, rate = examples.targets, max(SCALE_RATE, 1 / self._fits)
+        mean = self._mean + rate * (float(targets.mean()) - self._mean)
+        least = 1e-5 * (1 + abs(mean))  # what float32 can still resolve
+        wanted = (targets - examples.values).std(correction=0).repeat(len(self._scales))
+        wanted[0] = targets.std(correction=0)
+        scales = self._scales.lerp(wanted + least, rate)
         head = self._trainer.parameters
-        head["w3"] *= self._deviation / deviation
-        head["b3"] *= self._deviation / deviation
-        head["b3"][0, 0] += (self._mean - mean + TUNE["level"] * offset) / deviation
-        self._mean, self._deviation = mean, deviation
+        head["w3"] *= self._scales / scales
+        head["b3"] *= self._scales / scales
+        head["b3"][0, 0] += (self._mean - mean + (targets - examples.estimates).mean()) / scales[0]
+        self._mean, self._scales = mean, scales
+
+    def _descend(self, examples: Examples, updates: int, rate: float) -> None:
+        readouts = F.pad(examples.readouts, (1, 0), value=1.0) * (self._scales / self._scales[0])
+        targets = (examples.targets - self._mean) / self._scales[0]
+        batches = minibatches(examples.inputs, updates)
+        leaves = self._trainer.differentiable()
+        with torch.enable_grad():
+            for inputs, readout, target in zip(
+                batches, readouts.tensor_split(updates), targets.tensor_split(updates), strict=True
+            ):
+                loss = F.mse_loss((self._network(leaves, inputs) * readout).sum(1), target)
+                self._trainer.descend(loss, leaves, rate)
+
+    def _outputs(self, standardised: Inputs) -> Tensor:
+        return self._network(self._trainer.parameters, standardised) * self._scales
+
+    def _v_and_q(self, standardised: Inputs, pi: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self._outputs(standardised)
+        v, advantages = self._mean + outputs[:, 0], outputs[:, 1:]
+        return v, advantages + (v - (pi * advantages).sum(1))[:, None]

@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig, TrajectoryConfig
@@ -106,10 +107,11 @@ class TrajectoryEstimator(FixedRowEstimator):
     def _values(self, policy: Mixture, states: Array, b: Array) -> tuple[Array, Array, Array]:
         """The control variate's Q(s, ·) and V(s) under π̄_b, and Δ(s)."""
         inputs = self.format.decode(states)
-        current, previous = policy.last_two(inputs).double().numpy()
+        current, previous = policy.last_two(inputs).double()
         delta = current - previous
-        q = np.full(delta.shape, self._baseline) if self.q is None else self.q(inputs).numpy()
-        return q, (q * (current - b[:, None] * delta)).sum(1), delta
+        pi = current - torch.from_numpy(b)[:, None] * delta
+        q = torch.full_like(pi, self._baseline) if self.q is None else self.q(inputs, pi)
+        return q.numpy(), (q * pi).sum(1).numpy(), delta.numpy()
 
     def _play(self, policy: Mixture, b: Array) -> Episodes:
         envs, quota = self.envs, Quota(self.envs, len(b))

@@ -16,6 +16,7 @@ from vrcpi_torch.networks import (
     Network,
     Trainer,
     centred,
+    mean_gain,
     minibatches,
     softmax,
     standardise,
@@ -24,11 +25,9 @@ from vrcpi_torch.oracles.base import Oracle, stacked
 from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
 
-TUNE = {"pergain": 0.0, "cool": 100.0, "owd": 0.0}
-
 
 class NeuralOracle(Oracle):
-    saved = ("rng", "_trainer", "_inputs")
+    saved = ("rng", "_trainer", "_inputs", "_calls")
     config: NeuralConfig
 
     def __init__(self, format: StateFormat, config: NeuralConfig, rng: np.random.Generator) -> None:
@@ -41,6 +40,7 @@ class NeuralOracle(Oracle):
         self._network = Network(format, stem, config.width, format.actions, layer_norm=False)
         self._trainer = Trainer(self._network.initial(rng))
         self._inputs = InputMoments(format.reals, stem)
+        self._calls = 0
 
     def fit(self, dataset: Dataset) -> Tensors:
         config = self.config
@@ -48,25 +48,16 @@ class NeuralOracle(Oracle):
         self._inputs.update(inputs.reals)
         # Neither a constant in a row nor a common factor changes which policy is best.
         gains = centred(gains, inputs.masks)
-        sizes = gains.abs().amax(1, keepdim=True)
-        gains = gains / ((1 - TUNE["pergain"]) * sizes.mean() + TUNE["pergain"] * sizes).clamp(
-            min=1e-35
-        )
+        gains = gains / mean_gain(gains).clamp(min=1e-35)
+        self._calls += 1
+        tau = config.tau * (1 + 3 / (1 + self._calls / config.tau_cools_over)) / 4
         batches = minibatches(standardise(inputs, self._inputs.scaling), config.updates)
         leaves = self._trainer.differentiable()
         with torch.enable_grad():
-            for batch, gain in zip(batches, gains.split(config.batch), strict=True):
+            for batch, costs in zip(batches, (-gains).split(config.batch), strict=True):
                 log_pi = softmax(self._network(leaves, batch), batch.masks, log=True)
-                loss = (
-                    log_pi.exp()
-                    * torch.add(
-                        -gain,
-                        log_pi,
-                        alpha=config.tau
-                        * (0.25 + 0.75 / (1 + self._inputs._batches / TUNE["cool"])),
-                    )
-                ).mean()
-                self._trainer.descend(loss, leaves, config.lr, TUNE["owd"])
+                loss = (log_pi.exp() * costs.add(log_pi, alpha=tau)).mean()
+                self._trainer.descend(loss, leaves, config.lr)
         frozen = {name: value.clone() for name, value in self._trainer.parameters.items()}
         return frozen | self._inputs.scaling
 
