@@ -21,6 +21,7 @@ from vrcpi_torch.imports import require_extra
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.catalogue import build_oracle, config_for
 from vrcpi_torch.policy import Policy
+from vrcpi_torch.settings import overridden
 from vrcpi_torch.stats import Stats
 from vrcpi_torch.threads import torch_threads
 
@@ -54,7 +55,7 @@ class VRCPI:
         restart: Restart | dict[str, Any] | None = None,
         config: Config | None = None,
     ) -> None:
-        config = config or Config()
+        settings = config.to_dict() if config else {}
         changes: dict[str, Any] = {
             "seed": seed,
             "algo.gamma": gamma,
@@ -63,9 +64,10 @@ class VRCPI:
             "env.count": num_envs,
         }
         for part, name in (("estimator", estimator), ("oracle", oracle)):
-            if isinstance(name, str) and name != getattr(config, part).name:
+            if isinstance(name, str) and name != settings.get(part, {}).get("name"):
                 changes[part] = {"name": name}
-        config = config.with_values({k: v for k, v in changes.items() if v is not None})
+        given = {key: value for key, value in changes.items() if value is not None}
+        config = Config.from_dict(overridden(settings, given))
         own_oracle = oracle if isinstance(oracle, type) else None
         if own_oracle:
             config = replace(config, oracle=config_for(own_oracle, config.oracle))

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from vrcpi_torch.errors import UsageError, suggestion
 from vrcpi_torch.settings import NOT_NEGATIVE, POSITIVE, Section, overridden, setting
 
-S = TypeVar("S", bound=Section)
+P = TypeVar("P", bound="PartConfig")
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,14 @@ class AlgoConfig(Section):
 
 
 @dataclass(frozen=True)
-class EstimatorConfig(Section):
-    prefix = "estimator."
+class PartConfig(Section):
     name: str = ""
+    implies: ClassVar[dict[str, Any]] = {}  # defaults of other sections that suit this part better
+
+
+@dataclass(frozen=True)
+class EstimatorConfig(PartConfig):
+    prefix = "estimator."
 
 
 @dataclass(frozen=True)
@@ -123,6 +128,7 @@ class CriticConfig(QFunctionConfig):
 @dataclass(frozen=True)
 class TrajectoryConfig(QFunctionConfig):
     name: str = "trajectory"
+    implies: ClassVar = {"algo.gamma": 0.98, "algo.eta": 0.05, "algo.lam": 0.3, "algo.prune": 0.03}
     episodes: int = setting(8, "Whole episodes each iteration.", POSITIVE)
     critic: bool = setting(True, "Use a learnt Q as a control variate, and past time limits.")
 
@@ -130,15 +136,21 @@ class TrajectoryConfig(QFunctionConfig):
 @dataclass(frozen=True)
 class PaperConfig(EstimatorConfig):
     name: str = "paper"
+    implies: ClassVar = {
+        "algo.gamma": 0.9,
+        "algo.eta": 0.03,
+        "algo.lam": 0.05,
+        "algo.prune": 0.05,
+        "env.count": 128,
+    }
     samples: int = setting(
-        64, "Q-samples, and as many H-samples, each iteration. 1 is Algorithm 1.", POSITIVE
+        512, "Q-samples, and as many H-samples, each iteration. 1 is Algorithm 1.", POSITIVE
     )
 
 
 @dataclass(frozen=True)
-class OracleConfig(Section):
+class OracleConfig(PartConfig):
     prefix = "oracle."
-    name: str = ""
 
     def user_names(self) -> list[str]:
         return [self.name] if ":" in self.name else []
@@ -169,8 +181,9 @@ class TabularConfig(OracleConfig):
 @dataclass(frozen=True)
 class TreeConfig(OracleConfig):
     name: str = "tree"
-    depth: int = setting(6, "The most splits between a tree's root and a leaf.", "[1, 14]")
-    rows: int = setting(2048, "Rows drawn from the dataset for each tree.", POSITIVE)
+    implies: ClassVar = {"algo.eta": 0.07, "algo.lam": 0.05, "algo.prune": 0.03}
+    depth: int = setting(5, "The most splits between a tree's root and a leaf.", "[1, 14]")
+    rows: int = setting(1024, "Rows drawn from the dataset for each tree.", POSITIVE)
     leaf_rows: int = setting(8, "The fewest of those rows in a leaf.", POSITIVE)
 
 
@@ -236,19 +249,19 @@ class Config(Section):
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        sections = {name: values.get(name, {}) for name in SECTIONS}
-        for name, section in sections.items():
-            if not isinstance(section, Mapping):
+        for name in SECTIONS:
+            if not isinstance(values.get(name, {}), Mapping):
                 raise UsageError(f"{name} is a group of settings. Set them as {name}.KEY=VALUE.")
-        estimator = sections["estimator"].get("name", CriticConfig.name)
-        oracle = sections["oracle"].get("name", NeuralConfig.name)
-        kinds: dict[str, type[Section]] = SECTIONS | {
-            "estimator": _choose("estimator", estimator, ESTIMATORS),
-            "oracle": (
-                CustomOracleConfig if ":" in str(oracle) else _choose("oracle", oracle, ORACLES)
-            ),
+        name = values.get("estimator", {}).get("name", CriticConfig.name)
+        estimator = _choose("estimator", name, ESTIMATORS)
+        name = values.get("oracle", {}).get("name", NeuralConfig.name)
+        oracle = CustomOracleConfig if ":" in str(name) else _choose("oracle", name, ORACLES)
+        implied = overridden({}, oracle.implies | estimator.implies)
+        kinds = SECTIONS | {"estimator": estimator, "oracle": oracle}
+        built = {
+            name: kind.from_dict({**implied.get(name, {}), **values.get(name, {})})
+            for name, kind in kinds.items()
         }
-        built = {name: kinds[name].from_dict(section) for name, section in sections.items()}
         return super().from_dict({**values, **built})
 
 
@@ -261,7 +274,7 @@ SECTIONS: dict[str, type[Section]] = {
 }
 
 
-def _choose(group: str, name: Any, kinds: Mapping[str, type[S]]) -> type[S]:
+def _choose(group: str, name: Any, kinds: Mapping[str, type[P]]) -> type[P]:
     if str(name) not in kinds:
         raise UsageError(f"There is no {group} {name!r}. {suggestion(str(name), kinds)}")
     return kinds[name]

@@ -52,6 +52,9 @@ def compose_config(values: Mapping[str, Any]) -> Config:
         settings = cast(Values, OmegaConf.to_container(OmegaConf.merge(*layers), resolve=True))
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise UsageError(f"The settings cannot be composed: {_one_line(error)}") from None
+    factor = settings.pop("steps_factor", 1)  # a slower part stretches the environment's budget
+    if "steps" not in file:
+        settings["steps"] = factor * settings.get("steps", Config.steps)
     return Config.from_dict(overridden(settings, values))
 
 

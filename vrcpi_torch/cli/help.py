@@ -78,7 +78,7 @@ def page(name: str) -> str:
     command = COMMANDS[name]
     lines = [command.purpose, "", command.usage]
     for title, section in command.sections.items():
-        lines += ["", title]
+        lines += ["", title + _implied(section)]
         for key, default, meaning in section.explained():
             start = f"  {key}={_typed(default)} ".ljust(34)
             lines.append(
@@ -91,12 +91,23 @@ def markdown() -> str:
     lines = []
     for command in COMMANDS.values():
         for title, section in command.sections.items():
-            lines += ["", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
+            lines += [
+                "",
+                f"## {title}{_implied(section)}",
+                "",
+                "| Setting | Default | Meaning |",
+                "|---|---|---|",
+            ]
             lines += [
                 f"| `{key}` | `{_typed(default)}` | {meaning.replace('|', '&#124;')} |"
                 for key, default, meaning in section.explained()
             ]
     return "\n".join(lines) + "\n"
+
+
+def _implied(section: type[Section]) -> str:
+    implies = getattr(section, "implies", {})
+    return ", with " + " ".join(f"{k}={v}" for k, v in implies.items()) if implies else ""
 
 
 def _typed(value: Any) -> str:

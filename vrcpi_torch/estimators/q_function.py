@@ -21,6 +21,7 @@ from vrcpi_torch.stem import Stem
 ROUNDS = 2  # of fresh targets in each fit
 COMPONENTS_DRAWN = 6  # to stand for π_t in a round's targets
 SCALE_RATE = 0.2  # at which the outputs' scales follow the targets'
+ADVANTAGE_SHARE = 0.3  # their scale at most, beside V's; a larger surprise is mostly noise
 
 
 class Examples(NamedTuple):
@@ -118,8 +119,9 @@ class QFunction(Stateful):
         targets, rate = examples.targets, max(SCALE_RATE, 1 / self._fits)
         mean = self._mean + rate * (float(targets.mean()) - self._mean)
         least = 1e-5 * (1 + abs(mean))  # what float32 can still resolve
-        wanted = (targets - examples.values).std(correction=0).repeat(len(self._scales))
-        wanted[0] = targets.std(correction=0)
+        spread, surprise = (x.std(correction=0) for x in (targets, targets - examples.values))
+        wanted = surprise.clamp(max=ADVANTAGE_SHARE * spread).repeat(len(self._scales))
+        wanted[0] = spread
         scales = self._scales.lerp(wanted + least, rate)
         head = self._trainer.parameters
         head["w3"] *= self._scales / scales
