@@ -4,6 +4,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
+from benchmarks import untuned
 from tests import zoo
 from tests.support import agent_for, environments, finite_environments, reference
 from vrcpi_torch import VRCPI, UsageError
@@ -77,3 +78,8 @@ def test_a_finite_environment_follows_its_mdp(batched):
     returns = [episode.total_reward for episode in envs.take_finished()]
     exact = mdp.episode_return(np.eye(3)[[0] * 4], 200)
     assert np.mean(returns) == pytest.approx(exact, abs=4 * np.std(returns) / np.sqrt(5000))
+
+
+@pytest.mark.parametrize("task", untuned.TASKS.values())
+def test_the_benchmarks_environments_pass_gymnasiums_check(task):
+    check_env(task(), skip_render_check=True)

@@ -88,7 +88,7 @@ def page(name: str) -> str:
 
 
 def markdown() -> str:
-    lines = []
+    lines = ["# Settings", "", "The same as `--help`. `vrcpi_torch/config.py` declares them."]
     for command in COMMANDS.values():
         for title, section in command.sections.items():
             lines += [
@@ -112,3 +112,7 @@ def _implied(section: type[Section]) -> str:
 
 def _typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
+
+
+if __name__ == "__main__":
+    print(markdown(), end="")
