@@ -64,7 +64,7 @@ def run(family: str, estimator: str, algo: str, budget: int, point: list[float],
     agent.learn(np.inf, lambda *_: agent.envs.episodes + batch * cost <= budget)
     truth = Truth.of(agent)
     assert truth is not None
-    gaps = truth.gaps()
+    gaps = truth.gaps(FLOOR)
     if family == "corridor":  # against the best policy of its class, which is one probability
         mdp, chances = truth.mdp, np.linspace(0.4, 0.8, 801)
         gaps["global_gap"] -= min(

@@ -187,9 +187,9 @@ def test_an_environment_that_cannot_be_restored_starts_fresh_episodes():
 
 def test_a_restart_distribution_opens_a_lock_that_is_out_of_reach_without_it():
     def opened(restart):
-        values = {"estimator.name": "trajectory", "oracle.name": "tabular", "algo.gamma": 0.95}
-        values |= {"estimator.critic": False, "estimator.episodes": 256, "env.count": 256}
-        agent = agent_for("vrcpi/CombinationLock-v0", values, restart=restart).learn(100_000)
+        values = {"estimator.name": "trajectory", "oracle.name": "tabular"}
+        values |= {"estimator.episodes": 64, "env.count": 64}
+        agent = agent_for("vrcpi/CombinationLock-v0", values, restart=restart).learn(60_000)
         return evaluate(agent.policy, episodes=20).greedy.mean
 
     assert (opened(None), opened({"start": "uniform"})) == (0, 1)
@@ -216,3 +216,39 @@ def test_one_environment_object_is_refused():
         VRCPI(env)
     with pytest.raises(UsageError, match="same environment twice"):
         VRCPI(lambda: env)
+
+
+def test_rewards_that_grow_by_a_hundred_orders_of_magnitude():
+    class Growing(zoo.Echo):
+        total = 0
+
+        def reward(self, action):
+            self.total += 1
+            return super().reward(action) * (1e-100 if self.total < 100 else 1)
+
+    policy = VRCPI(Growing, gamma=0.5).learn(4000).policy
+    assert policy.predict([-1, 0, 1], deterministic=True)[0].tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize("estimator", ["paper", "trajectory"])
+def test_no_training_return_is_reported_where_long_episodes_are_abandoned(estimator):
+    agent = VRCPI(zoo.ShortOrLong, estimator=estimator, gamma=0.5)
+    assert agent.algorithm.iterate().mean_return is None
+
+
+@each_part
+def test_the_previous_policy_is_the_one_that_acted(values):
+    agent = agent_for("Taxi-v4", values).learn(1)
+    inputs = agent.envs.spaces.format.decode(agent.envs.states.copy())
+    for _ in range(3):
+        before = agent.policy.mixture.probabilities(inputs)
+        torch.testing.assert_close(agent.learn(1).policy.mixture.last_two(inputs)[1], before)
+
+
+def test_two_threads_are_repeatable_too():
+    space = gym.spaces.MultiDiscrete([3] * 12)
+    agents = (
+        agent_for(lambda: zoo.AnySpaces(space, gym.spaces.Discrete(2)), {"threads": 2})
+        for _ in range(2)
+    )
+    assert_identical(*(learner(agent.learn(1)) for agent in agents))

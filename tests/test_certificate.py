@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support import agent_for
+from vrcpi_torch import UsageError
 from vrcpi_torch.certificate import certify
 from vrcpi_torch.exact import Truth
 
@@ -34,3 +35,8 @@ def test_the_command_applies_the_lemmas(vrcpi):
     assert (found["lemma_4"], found["lemma_7"]) == pytest.approx(
         [n * found["ci95"][1] for n in (6, 5)]
     )
+
+
+def test_episodes_without_a_reward_certify_nothing():
+    with pytest.raises(UsageError, match="certify nothing"):
+        certify(agent_for("vrcpi/CombinationLock-v0", {"algo.floor": 0}).policy, episodes=50)

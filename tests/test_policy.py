@@ -14,6 +14,7 @@ from vrcpi_torch import VRCPI, UsageError, load_policy
 SPACES = {
     "matrix": (spaces.Box(-1, 1, (2, 3), np.float64), spaces.Discrete(2)),
     "scalar": (spaces.Box(-1, 1, ()), spaces.Box(-2, 2, (2,))),
+    "lever": (spaces.Discrete(2), spaces.Box(-2, 2, ())),
     "image": (spaces.Box(0, 255, (9, 9, 3), np.uint8), spaces.MultiBinary(3)),
     "flags": (spaces.MultiBinary([2, 3]), spaces.MultiDiscrete([2, 3], start=[-1, 5])),
     "digits": (spaces.MultiDiscrete([[2, 3], [4, 5]]), spaces.Box(0, 2, (1,), np.int64)),

@@ -154,6 +154,7 @@ class VRCPI:
         restart: Restart | None = None,
         trust: Trust = False,
     ) -> Self:
+        """`load`, from what `checkpoint.read` returned. The agent takes the record's tensors over."""
         if "learner" not in record:
             raise UsageError("This checkpoint holds only a policy. Open it with load_policy.")
         learner, config = record["learner"], Config.from_dict(record["config"])

@@ -1,10 +1,12 @@
 """Algorithm 1 of Agarwal, Bullins and Singh (2023), with the corrections in docs/algorithm.md."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from vrcpi_torch.config import AlgoConfig
+from vrcpi_torch.errors import UsageError
 from vrcpi_torch.estimators.base import Estimator
 from vrcpi_torch.improvement import measure_improvement
 from vrcpi_torch.mixture import Mixture
@@ -42,6 +44,11 @@ class Algorithm(Stateful):
         with watch.timing("mixture"):
             self.policy = policy.mixed_with(candidate, eta, config.prune)
             improvement = measure_improvement(dataset, policy, candidate, competes, self._rng)
+        if not math.isfinite(improvement.advantage):
+            raise UsageError(
+                f"Learning diverged in iteration {self.t}. Lower estimator.lr and oracle.lr; saved "
+                "checkpoints are unharmed."
+            )
 
         least = self._least_advantage
         if competes and (least is None or improvement.advantage <= least):

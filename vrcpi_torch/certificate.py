@@ -50,20 +50,19 @@ def certify(
         raise UsageError(f"A certificate needs {2 * ROUNDS} episodes or more, not {episodes}.")
     batch = episodes // (2 * ROUNDS)
     settings = TrajectoryConfig(episodes=batch)
-    config = replace(policy.config, estimator=settings).with_values({"algo.hessian": False})
-    if isinstance(
-        config.oracle, NeuralConfig
-    ):  # the gap is about the best answer, not a smooth one
-        config = config.with_values({"oracle.tau": config.oracle.tau / 10})
+    config, algo = policy.config, replace(policy.config.algo, hessian=False)
+    searcher = config.oracle
+    if isinstance(searcher, NeuralConfig):  # the gap is about the best answer, not a smooth one
+        searcher = replace(searcher, tau=searcher.tau / 10)
     for_envs, for_estimator, for_oracle = np.random.default_rng([seed, STREAM]).spawn(3)
     source, mixture = EnvSource.of(config.env, env, restart), policy.mixture
     require_trust(source.user_names(besides=env), trust)
     count = min(batch, 4 * config.env.count)
     with closing(Environments(source, count, for_envs)) as envs, torch_threads(config.threads):
         policy.spaces.require_same(envs.spaces)
-        estimator = TrajectoryEstimator(envs, config.algo, settings, for_estimator)
+        estimator = TrajectoryEstimator(envs, algo, settings, for_estimator)
         kind = cast(type[Oracle], type(mixture.policy_class))
-        oracle = kind(envs.spaces.format, config.oracle, for_oracle)
+        oracle = kind(envs.spaces.format, searcher, for_oracle)
         dataset = estimator.empty_dataset()
         candidate: Tensors | None = None
         for t in range(1, ROUNDS + 1):
@@ -80,5 +79,9 @@ def certify(
             scores += np.bincount(played.numbers, (gradient * change).sum(1)).tolist()
             truncated += int(played.truncated.sum())
     interval = mean_interval(scores)
-    assert interval is not None
+    if interval is None or not any(scores):
+        raise UsageError(
+            "These episodes show no difference between policies, so they certify nothing. Use more "
+            "of them, or a restart distribution that reaches a reward."
+        )
     return Certificate(float(np.mean(scores)), interval, len(scores), truncated, challenger)

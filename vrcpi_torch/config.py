@@ -141,6 +141,7 @@ class PaperConfig(EstimatorConfig):
         "algo.eta": 0.03,
         "algo.lam": 0.05,
         "algo.prune": 0.05,
+        "algo.capacity": 200_000,
         "env.count": 128,
     }
     samples: int = setting(
@@ -282,7 +283,7 @@ def _choose(group: str, name: Any, kinds: Mapping[str, type[P]]) -> type[P]:
 
 # What learning does not depend on, so that a resumed run may change it.
 ADJUSTABLE = (
-    *("steps", "run_dir", "checkpoint_every", "target_return", "max_seconds", "threads"),
+    *("steps", "run_dir", "checkpoint_every", "target_return", "max_seconds"),
     *("env.backend", "env.workers", "evaluation."),
 )
 

@@ -10,13 +10,10 @@ from vrcpi_torch.mixture import Mixture
 
 
 class Truth:
-    """Gaps are measured within the policy class, whose floor no policy can go below."""
-
     def __init__(self, agent: VRCPI, backend: FiniteBackend) -> None:
-        self._algorithm, self._floor = agent.algorithm, agent.config.algo.floor
+        self._algorithm = agent.algorithm
         self.mdp = backend.mdp.but(gamma=agent.config.algo.gamma)
         self._states = backend.spaces.format.decode(backend.packed)
-        self._best = float(self.mdp.rho @ self.mdp.V_star(self._floor))
 
     @classmethod
     def of(cls, agent: VRCPI) -> "Truth | None":
@@ -36,11 +33,12 @@ class Truth:
             np.add.at(totals, inputs.codes[:, 0].numpy(), (gains * weights[:, None]).numpy())
         return totals
 
-    def gaps(self) -> dict[str, float]:
+    def gaps(self, floor: float = 0.0) -> dict[str, float]:
+        """Against all policies, or against those with this floor."""
         pi = self.tables(self._algorithm.result)[0]
         return {
-            "local_gap": self.mdp.local_gap(pi, self._floor),
-            "global_gap": self._best - float(self.mdp.rho @ self.mdp.V(pi)),
+            "local_gap": self.mdp.local_gap(pi, floor),
+            "global_gap": self.mdp.global_gap(pi, floor),
         }
 
     def gradient_error(self) -> float:

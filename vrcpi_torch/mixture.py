@@ -12,7 +12,7 @@ from torch import Tensor
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.states import Inputs, StateFormat
 
-CHUNK_EVALUATIONS = 4096  # states times components in one pass, to stay in the processor's cache
+CHUNK_NUMBERS = 2**18  # in one layer of all components at once, to stay in the processor's cache
 
 
 class PolicyClass(Protocol):
@@ -83,7 +83,9 @@ class Mixture:
 
     def last_two(self, inputs: Inputs) -> Tensor:
         """π_t(s) and π_{t−1}(s): (2, N, A)."""
-        count, chunk = len(inputs.reals), max(256, CHUNK_EVALUATIONS // (len(self.components) or 1))
+        format = self.policy_class.format
+        per_state = max(64, format.reals, format.actions) * (len(self.components) or 1)
+        count, chunk = len(inputs.reals), max(8, CHUNK_NUMBERS // per_state)
         if count <= chunk:
             return self.in_one_pass(inputs)
         starts = range(0, count, chunk)

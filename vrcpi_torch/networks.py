@@ -57,7 +57,9 @@ class Network:
         affine = torch.addmm if features.ndim == 2 else torch.baddbmm
         hidden = affine(parameters["b1"], features, parameters["w1"])
         if inputs.codes is not None:
-            hidden = hidden + parameters["embedding"][..., inputs.codes, :].sum(-2)
+            # Plain indexing would add up its gradient in an order that depends on the threads.
+            rows = parameters["embedding"].index_select(-2, inputs.codes.flatten())
+            hidden = hidden + rows.unflatten(-2, inputs.codes.shape).sum(-2)
         for weight, bias in (("w2", "b2"), ("w3", "b3")):
             if self._layer_norm:
                 hidden = F.layer_norm(hidden, hidden.shape[-1:])

@@ -9,7 +9,7 @@ from vrcpi_torch.envs.vector import Episode
 class Stats:
     iteration: int  # t
     env_steps: int  # so far, in all environments
-    episodes: list[Episode]  # those that ended in this iteration
+    episodes: list[Episode]  # that ended in this iteration; none if the estimator abandons any
     eta: float
     lam: float
     advantage: float  # Â_t

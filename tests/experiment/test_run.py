@@ -55,6 +55,7 @@ def test_a_finite_mdp_logs_its_true_gaps(vrcpi):
         "env=vrcpi/Garnet-v0",
         *words,
         "env.count=200",
+        "algo.eta=0.2",
         "env.max_steps=80",
         "steps=60000",
         "run_dir=run",

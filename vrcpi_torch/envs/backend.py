@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.envs.observations import copy_leaves
@@ -48,7 +49,7 @@ class LocalBackend:
             first.observation_space, first.action_space, masked, source.config.grid
         )
         table = self.spaces.actions.table
-        self._actions = table.tolist() if table.ndim == 1 else table
+        self._actions = table.tolist() if isinstance(first.action_space, Discrete) else table
         self._envs += [source.make() for _ in range(count - 1)]
         if len({id(env.unwrapped) for env in self._envs}) < count:
             raise UsageError(
@@ -74,7 +75,7 @@ class LocalBackend:
         for i, (slot, index) in enumerate(zip(slots.tolist(), actions.tolist(), strict=True)):
             action = self._actions[index]
             observation, reward, terminated, cut[i], info = self._envs[slot].step(
-                action if isinstance(action, int) else action.copy()
+                action if isinstance(action, int) else np.array(action)
             )
             rewards[i] = reward.item() if isinstance(reward, np.ndarray) else reward
             ended[i] = terminated

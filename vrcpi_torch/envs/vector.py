@@ -26,7 +26,7 @@ class Environments(Stateful):
     """Each episode has a seed of its own, so its seed and its actions are enough to restore it."""
 
     saved = (
-        *("steps", "episodes", "states", "lengths", "running"),
+        *("steps", "episodes", "states", "lengths", "running", "censored"),
         *("_returns", "_seeds", "_first_states", "_actions"),
     )
 
@@ -40,6 +40,7 @@ class Environments(Stateful):
         self.states = np.zeros((count, self.spaces.format.row_bytes), np.uint8)
         self.lengths = np.zeros(count, np.int64)
         self.running = np.zeros(count, bool)
+        self.censored = False
         self._returns = np.zeros(count)
         self._seeds = np.zeros(count, np.int64)
         self._first_states = self.states.copy()
@@ -81,12 +82,16 @@ class Environments(Stateful):
         self.episodes = 0
 
     def abandon(self, slots: Array) -> None:
+        self.censored |= bool(self.running[slots].any())
         self.running[slots] = False
 
     def take_finished(self) -> list[Episode]:
-        """The episodes that have ended since the last call."""
+        """The episodes that have ended since the last call.
+
+        None once episodes are being abandoned, because only the short ones would be left.
+        """
         finished, self._finished = self._finished, []
-        return finished
+        return [] if self.censored else finished
 
     def close(self) -> None:
         self.backend.close()

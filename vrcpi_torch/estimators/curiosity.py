@@ -38,7 +38,7 @@ class Curiosity(Stateful):
             found.sum() + PENALTY_WORTH * (steps.rewards < self._usual).sum()
         )
 
-    def bonus(self, inputs: Inputs, rng: np.random.Generator) -> Tensor:
+    def bonus(self, inputs: Inputs, unit: float, rng: np.random.Generator) -> Tensor:
         """In proportion to 1/√n, where n of these standardised states share a random cell."""
         reals = inputs.reals.numpy()
         axes = np.linalg.qr(rng.standard_normal((reals.shape[1], AXES)))[0]
@@ -50,5 +50,7 @@ class Curiosity(Stateful):
         rarity = counts[cell] ** -0.5
         rarity /= rarity.mean()
         # Where time is free, ending must neither escape a negative bonus nor forgo a large sum.
-        bonus = abs(self._usual) * (rarity - 1) if self._usual else (1 - self._gamma) * rarity
+        bonus = (
+            abs(self._usual) / unit * (rarity - 1) if self._usual else (1 - self._gamma) * rarity
+        )
         return torch.from_numpy(self.strength * bonus).float()

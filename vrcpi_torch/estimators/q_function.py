@@ -22,6 +22,7 @@ ROUNDS = 2  # of fresh targets in each fit
 COMPONENTS_DRAWN = 6  # to stand for π_t in a round's targets
 SCALE_RATE = 0.2  # at which the outputs' scales follow the targets'
 ADVANTAGE_SHARE = 0.3  # their scale at most, beside V's; a larger surprise is mostly noise
+LARGEST_REWARD = 1000  # in units; a larger one becomes the unit, which keeps float32 in range
 
 
 class Examples(NamedTuple):
@@ -72,8 +73,14 @@ class QFunction(Stateful):
 
     def remember(self, steps: Steps) -> Tensor:
         """Store new steps, and return the place of each in `replay`."""
-        self._unit = self._unit or float(np.abs(steps.rewards).max())
-        steps = steps._replace(rewards=steps.rewards / (self._unit or 1))
+        largest = float(np.abs(steps.rewards).max())
+        if largest > LARGEST_REWARD * self._unit:
+            shrink = self._unit / largest if self._unit else 1.0
+            self._unit, self._mean, self._scales = (
+                largest,
+                self._mean * shrink,
+                self._scales * shrink,
+            )
         self._inputs.update(self._format.decode(steps.states).reals)
         self.curiosity.observe(steps)
         return self.replay.add(steps)
@@ -100,8 +107,10 @@ class QFunction(Stateful):
         inputs = self._format.decode(windows.states.flatten(0, 1))
         pi = policy.estimate(inputs, COMPONENTS_DRAWN, rng)
         inputs = standardise(inputs, self._inputs.scaling)
+        unit = self._unit or 1
+        windows = windows._replace(rewards=(windows.rewards / unit).float())
         if self.curiosity.strength:
-            windows.rewards[:-1] += self.curiosity.bonus(inputs, rng).view(shape)[1:]
+            windows.rewards[:-1] += self.curiosity.bonus(inputs, unit, rng).view(shape)[1:]
         v, q = self._v_and_q(inputs, pi)
         targets = retrace(
             windows, q.unflatten(0, shape), pi.unflatten(0, shape), self._gamma, config.trace

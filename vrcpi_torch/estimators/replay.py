@@ -53,7 +53,7 @@ class Replay(Stateful):
             "states": ((row_bytes,), "uint8"),
             "actions": ((), "int64"),
             "chances": ((), "float32"),
-            "rewards": ((), "float32"),
+            "rewards": ((), "float64"),
             "terminated": ((), "bool"),
         }
         self._table = Table(self._length * rings, schema)

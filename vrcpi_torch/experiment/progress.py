@@ -17,7 +17,7 @@ class Progress:
             self._bar = tqdm(total=total, initial=start, unit="step", unit_scale=True)
 
     def update(self, step: int, mean_return: float | None) -> None:
-        score = "no episode yet" if mean_return is None else f"return {mean_return:.4g}"
+        score = "no return yet" if mean_return is None else f"return {mean_return:.4g}"
         if self._bar is not None:
             self._bar.set_postfix_str(score, refresh=False)
             self._bar.update(min(step, self._total) - self._bar.n)

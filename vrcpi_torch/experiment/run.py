@@ -92,7 +92,8 @@ class Run:
         self._agent, self._config, self._folder = agent, agent.config, folder
         self._callback, self._truth = callback, Truth.of(agent)
         self._averages, self._returns = Averages(), deque[float](maxlen=20)
-        self._evaluation: Evaluation | None = None
+        self._evaluation: Evaluation | None = None  # of the current policy
+        self._last_score: float | None = None
         self._step = self._logged_step = agent.env_steps
         self._began = self._logged_at = self._saved_at = time.perf_counter()
         self._save_seconds = 0.0
@@ -144,6 +145,7 @@ class Run:
         due = passed(config.evaluation.every or -(-config.steps // 5))
         if self._evaluator and (self._complete or ((due or halted) and not self._stops)):
             self._evaluation = self._evaluator(agent.policy)
+            self._last_score = self._evaluation.score
             scores = {f"{mode}_return": each.mean for mode, each in self._evaluation.modes.items()}
             self._complete |= run_folder.is_complete(config, self._step, scores)
 
@@ -166,7 +168,8 @@ class Run:
         self._learning_seconds += sum(stats.seconds.values())
         self._returns += [episode.total_reward for episode in stats.episodes]
         if self._progress:
-            self._progress.update(self._step, fmean(self._returns) if self._returns else None)
+            played = self._returns and not self._agent.envs.censored
+            self._progress.update(self._step, fmean(self._returns) if played else self._last_score)
 
     def _log(self, scores: Metrics) -> None:
         now = time.perf_counter()

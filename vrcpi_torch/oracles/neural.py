@@ -25,6 +25,8 @@ from vrcpi_torch.oracles.base import Oracle, stacked
 from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
 
+UPDATES_PER_DRAW = 32  # bounds the memory of a long call
+
 
 class NeuralOracle(Oracle):
     saved = ("rng", "_trainer", "_inputs", "_calls")
@@ -44,22 +46,26 @@ class NeuralOracle(Oracle):
 
     def fit(self, dataset: Dataset) -> Tensors:
         config = self.config
-        inputs, gains, _ = dataset.sample(config.updates * config.batch, self.rng)
+        self._calls += 1
+        tau = config.tau * (1 + 3 / (1 + self._calls / config.tau_cools_over)) / 4
+        for done in range(0, config.updates, UPDATES_PER_DRAW):
+            self._descend(dataset, min(UPDATES_PER_DRAW, config.updates - done), tau)
+        frozen = {name: value.clone() for name, value in self._trainer.parameters.items()}
+        return frozen | self._inputs.scaling
+
+    def _descend(self, dataset: Dataset, updates: int, tau: float) -> None:
+        inputs, gains, _ = dataset.sample(updates * self.config.batch, self.rng)
         self._inputs.update(inputs.reals)
         # Neither a constant in a row nor a common factor changes which policy is best.
         gains = centred(gains, inputs.masks)
-        gains = gains / mean_gain(gains).clamp(min=1e-35)
-        self._calls += 1
-        tau = config.tau * (1 + 3 / (1 + self._calls / config.tau_cools_over)) / 4
-        batches = minibatches(standardise(inputs, self._inputs.scaling), config.updates)
+        costs = -gains / mean_gain(gains).clamp(min=1e-35)
+        batches = minibatches(standardise(inputs, self._inputs.scaling), updates)
         leaves = self._trainer.differentiable()
         with torch.enable_grad():
-            for batch, costs in zip(batches, (-gains).split(config.batch), strict=True):
+            for batch, cost in zip(batches, costs.tensor_split(updates), strict=True):
                 log_pi = softmax(self._network(leaves, batch), batch.masks, log=True)
-                loss = (log_pi.exp() * costs.add(log_pi, alpha=tau)).mean()
-                self._trainer.descend(loss, leaves, config.lr)
-        frozen = {name: value.clone() for name, value in self._trainer.parameters.items()}
-        return frozen | self._inputs.scaling
+                loss = (log_pi.exp() * cost.add(log_pi, alpha=tau)).mean()
+                self._trainer.descend(loss, leaves, self.config.lr)
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
         return softmax(self._network(policy, standardise(inputs, policy)), inputs.masks)

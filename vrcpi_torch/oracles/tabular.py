@@ -38,12 +38,17 @@ class TabularOracle(Oracle):
         for inputs, gains, weights in dataset.batches():
             rows = self.rows(inputs)
             totals.index_add_(0, rows, gains * weights[:, None])
-            if inputs.masks is not None:
-                legal.index_add_(0, rows, inputs.masks)
-        return {"table": greedy(totals, legal | ~legal.any(1, keepdim=True)).double()}
+            everything = torch.ones_like(gains, dtype=torch.bool)
+            legal.index_add_(0, rows, everything if inputs.masks is None else inputs.masks)
+        return {"table": greedy(totals, legal).double() * legal}
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
-        return policy["table"].index_select(0, self.rows(inputs)).float()
+        """What a row lacks of 1 is uniform. That is linear in the table, so merging is exact."""
+        rows = policy["table"].index_select(0, self.rows(inputs))
+        rest = (1 - rows.sum(1, keepdim=True)).clamp(min=0)
+        if inputs.masks is None:
+            return (rows + rest / self.format.actions).float()
+        return (rows + rest * inputs.masks / inputs.masks.sum(1, keepdim=True)).float()
 
     def merge(self, policies: Sequence[Tensors], weights: Array) -> Tensors:
         tables = torch.stack([policy["table"] for policy in policies], -1)

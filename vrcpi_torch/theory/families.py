@@ -11,7 +11,7 @@ from vrcpi_torch.theory.mdp import FiniteMDP
 def garnet(states: int = 12, actions: int = 3, branching: int = 3, seed: int = 0) -> FiniteMDP:
     """A random MDP in which each action leads to `branching` states. Rewards are in [0, 1]."""
     rng = np.random.default_rng(seed)
-    chances = np.zeros((states, actions, states))
+    chances, branching = np.zeros((states, actions, states)), min(branching, states)
     chances[..., :branching] = rng.dirichlet(np.ones(branching), (states, actions))
     rewards = rng.random((states, actions))
     return FiniteMDP.of(rng.permuted(chances, axis=2), rewards, np.full(states, 1 / states))

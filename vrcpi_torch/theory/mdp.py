@@ -41,10 +41,12 @@ class FiniteMDP:
         vectors = {self.rho.shape, self.mu.shape, self.observations.shape, self.r.shape[:1]}
         if self.r.ndim != 2 or self.P.shape != (*self.r.shape, len(self.r)) or len(vectors) > 1:
             raise UsageError("P must be (S, A, S), r (S, A), and rho, mu and observations (S,).")
-        if not (self.P.min() >= 0 and self.P.sum(2).max() <= 1 + 1e-9):
+        if not (self.P.min() >= 0 and self.P.sum(2).max() <= 1 + 1e-6):
             raise UsageError("Each row of P must be probabilities that sum to 1 or less.")
-        if not all(p.min() >= 0 and abs(p.sum() - 1) < 1e-9 for p in (self.rho, self.mu)):
+        if not all(p.min() >= 0 and abs(p.sum() - 1) < 1e-6 for p in (self.rho, self.mu)):
             raise UsageError("A start distribution must be probabilities that sum to 1.")
+        if not np.isfinite(self.r).all():
+            raise UsageError("The rewards must be finite.")
         if not 0 <= self.gamma < 1:
             raise UsageError(f"gamma={self.gamma} is out of range. Choose a value in [0, 1).")
 
