@@ -64,6 +64,8 @@ def main(words: list[str]) -> int:
     if words[0] == "lint":
         checks = ["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]
         return max(python("-m", *check, cwd=ROOT) for check in checks)
+    if os.name == "posix":  # so that signals reach the run itself
+        os.execv(PYTHON, [str(PYTHON), "-m", "vrcpi_torch", *words])
     return python("-m", "vrcpi_torch", *words)
 
 

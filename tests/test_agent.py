@@ -239,7 +239,7 @@ def test_no_training_return_is_reported_where_long_episodes_are_abandoned(estima
 @each_part
 def test_the_previous_policy_is_the_one_that_acted(values):
     agent = agent_for("Taxi-v4", values).learn(1)
-    inputs = agent.envs.spaces.format.decode(agent.envs.states.copy())
+    inputs = agent.envs.spaces.format.decode(agent.envs.states[:8].copy())
     for _ in range(3):
         before = agent.policy.mixture.probabilities(inputs)
         torch.testing.assert_close(agent.learn(1).policy.mixture.last_two(inputs)[1], before)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from vrcpi_torch import checkpoint
 from vrcpi_torch.algorithm import Algorithm
 from vrcpi_torch.checkpoint import Record, Trust
-from vrcpi_torch.config import Config, TreeConfig
+from vrcpi_torch.config import Config, TreeConfig, frozen_changes
 from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.estimators.catalogue import build_estimator
-from vrcpi_torch.files import PathLike
+from vrcpi_torch.files import LAST, PathLike, locked
 from vrcpi_torch.imports import require_extra
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.catalogue import build_oracle, config_for
@@ -115,8 +116,22 @@ class VRCPI:
         self.envs.close()
 
     def save(self, path: PathLike) -> None:
-        """Everything that `load` needs to go on as if there had been no break."""
-        checkpoint.write(path, self.record())
+        """Everything that `load` needs to go on as if there had been no break.
+
+        To a file, or to `last.pt` in a folder, unless that holds another run.
+        """
+        path = Path(path).expanduser()
+        if not path.is_dir():
+            checkpoint.write(path, self.record())
+            return
+        with locked(path):
+            if (path / LAST).exists():
+                saved = Config.from_dict(checkpoint.read(path)["config"])
+                if changed := frozen_changes(saved, self.config):
+                    raise UsageError(
+                        f"{path} holds a run with another {changed[0]}. Save elsewhere."
+                    )
+            checkpoint.write(path / LAST, self.record())
 
     def record(self) -> Record:
         learner = {
@@ -141,7 +156,7 @@ class VRCPI:
         Functions and classes are not saved: pass them again. Modules that the checkpoint names are
         imported only if you repeat the name, or with `trust=True`.
         """
-        record = checkpoint.read(path, checkpoint.LAST)
+        record = checkpoint.read(path)
         return cls.from_record(record, env, oracle=oracle, restart=restart, trust=trust)
 
     @classmethod
@@ -154,7 +169,7 @@ class VRCPI:
         restart: Restart | None = None,
         trust: Trust = False,
     ) -> Self:
-        """`load`, from what `checkpoint.read` returned. The agent takes the record's tensors over."""
+        """`load`, from what `checkpoint.read` returned. The agent keeps the record's tensors."""
         if "learner" not in record:
             raise UsageError("This checkpoint holds only a policy. Open it with load_policy.")
         learner, config = record["learner"], Config.from_dict(record["config"])

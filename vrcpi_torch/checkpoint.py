@@ -7,11 +7,10 @@ from typing import Any
 import torch
 
 from vrcpi_torch.errors import UsageError, first_line
-from vrcpi_torch.files import PathLike, replacing
+from vrcpi_torch.files import BEST, LAST, PathLike, replacing
 
 FORMAT = "vrcpi-torch"
 VERSION = 1
-LAST, BEST = "checkpoints/last.pt", "checkpoints/best.pt"
 
 Record = dict[str, Any]
 
@@ -20,9 +19,7 @@ Trust = bool | Collection[str]
 
 
 def write(path: PathLike, record: Record) -> None:
-    """To a file, or to `last.pt` in a folder."""
-    path = Path(path).expanduser()
-    with replacing(path / LAST if path.is_dir() else path) as draft:
+    with replacing(Path(path).expanduser()) as draft:
         try:
             with draft.open("wb") as file:
                 torch.save({"format": FORMAT, "version": VERSION, **record}, file)
@@ -36,15 +33,15 @@ def write(path: PathLike, record: Record) -> None:
 
 
 def locate(path: PathLike, prefer: str) -> Path:
-    """The file itself, or `prefer` in a run's folder, which has only `last.pt` until evaluated."""
+    """The file itself, or `prefer` in a run's folder, or else the checkpoint that it has."""
     path = Path(path).expanduser()
-    for candidate in (path, path / prefer, path / LAST):
+    for candidate in (path, path / prefer, path / LAST, path / BEST):
         if candidate.is_file():
             return candidate
     raise UsageError(f"There is no checkpoint at {path}. Give a checkpoint file or a run's folder.")
 
 
-def read(path: PathLike, prefer: str) -> Record:
+def read(path: PathLike, prefer: str = LAST) -> Record:
     file = locate(path, prefer)
     try:
         with file.open("rb") as stream:
@@ -54,7 +51,7 @@ def read(path: PathLike, prefer: str) -> Record:
     except Exception:  # damaged files fail in many ways
         raise UsageError(
             f"{file} is cut off or damaged, or holds more than tensors and plain values. Nothing "
-            "in it was run. Use another checkpoint."
+            "in it was run. Use another checkpoint, such as the run's best.pt."
         ) from None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise UsageError(f"{file} is not a checkpoint of vrcpi-torch.")
@@ -64,6 +61,13 @@ def read(path: PathLike, prefer: str) -> Record:
             f"{VERSION}. Upgrade vrcpi-torch."
         )
     return record
+
+
+def is_resumable(path: PathLike) -> bool:
+    try:
+        return "learner" in read(path)
+    except UsageError:
+        return False
 
 
 def require_trust(names: Iterable[str], trust: Trust) -> None:

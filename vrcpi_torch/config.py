@@ -119,7 +119,7 @@ class CriticConfig(QFunctionConfig):
         1.0, "Bound on the Hessian part of a state's weight, in units of λ.", "[0, 1]"
     )
     curiosity: float = setting(
-        0.6,
+        0.5,
         "Bonus for rare states, in units of the reward. It fades once rewards tell policies apart.",
         NOT_NEGATIVE,
     )
@@ -288,7 +288,11 @@ ADJUSTABLE = (
 )
 
 
+def frozen(config: Config) -> dict[str, Any]:
+    """The settings that decide which run this is."""
+    return {key: value for key, value in config.flat().items() if not key.startswith(ADJUSTABLE)}
+
+
 def frozen_changes(before: Config, after: Config) -> list[str]:
-    """The settings that differ between the two and are not adjustable."""
-    old, new = before.flat(), after.flat()
-    return [key for key in new if old.get(key) != new[key] and not key.startswith(ADJUSTABLE)]
+    old = frozen(before)
+    return [key for key, value in frozen(after).items() if old.get(key) != value]

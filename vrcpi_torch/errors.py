@@ -19,3 +19,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())

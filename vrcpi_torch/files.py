@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from vrcpi_torch.errors import UsageError
 
 PathLike = str | os.PathLike[str]
+LAST, BEST = "checkpoints/last.pt", "checkpoints/best.pt"  # in a run's folder
 
 
 class WriteError(UsageError, OSError):
@@ -52,7 +55,21 @@ def readable(text: str) -> str:
     return re.sub(r"[^\w.+=-]+", "-", text)
 
 
-def remove_drafts(folder: Path) -> None:
-    """Delete what killed writers left behind."""
-    for draft in folder.rglob(".*.draft"):
-        draft.unlink()
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Sole use of a run's folder. The system frees the lock when its process dies in any way."""
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UsageError(
+            f"Another process is writing to {folder}. Let it end before resume=, or give "
+            "another run_dir."
+        ) from None
+    try:
+        for pattern in (".*.draft", "checkpoints/.*.draft"):  # what killed writers left behind
+            for draft in folder.glob(pattern):
+                draft.unlink()
+        yield
+    finally:
+        lock.release()

@@ -3,7 +3,9 @@
 import importlib
 import importlib.util
 import os
+import shlex
 import sys
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +14,8 @@ from vrcpi_torch.errors import UsageError
 
 def import_user_module(name: str) -> ModuleType:
     """Import from the installed packages or from the working folder."""
+    if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
+        raise UsageError(f"{name!r} is not a module's name. For my_env.py, write my_env.")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     importlib.invalidate_caches()
@@ -37,9 +41,11 @@ def import_user_object(name: str) -> Any:
 
 
 def missing_extra(extra: str, purpose: str) -> UsageError:
-    return UsageError(
-        f"{purpose} needs the {extra} extra. In the project's folder, run: pip install '.[{extra}]'"
-    )
+    clone = Path(__file__).parents[1]
+    in_clone = (clone / "train.py").exists()
+    target = ["-e", f"{clone}[{extra}]"] if in_clone else [f"vrcpi-torch[{extra}]"]
+    command = shlex.join([sys.executable, "-m", "pip", "install", *target])
+    return UsageError(f"{purpose} needs the {extra} extra. Run: {command}")
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:

@@ -13,7 +13,7 @@ from vrcpi_torch.config import Config
 from vrcpi_torch.envs.observations import as_batch
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.files import PathLike
+from vrcpi_torch.files import BEST, PathLike
 from vrcpi_torch.mixture import Mixture, sample_actions
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.catalogue import build_oracle
@@ -65,6 +65,10 @@ class Policy:
 
     def save(self, path: PathLike) -> None:
         """The policy alone, in a small file for `load_policy` and `evaluate.py`."""
+        if checkpoint.is_resumable(path):
+            raise UsageError(
+                f"{path} can be resumed, and a policy alone cannot. Give another name."
+            )
         checkpoint.write(path, self.record())
 
     def record(self) -> Record:
@@ -103,8 +107,10 @@ def load_policy(
 
     A policy of your own oracle needs that class as `oracle`, or `trust=True` to import it by name.
     """
-    record = checkpoint.read(path, checkpoint.BEST)
+    record = checkpoint.read(path, BEST)
     config, spaces = Config.from_dict(record["config"]), Spaces.restored(record["spaces"])
+    if config.env.backend == "ray":  # evaluating it should not need the cluster
+        config = config.with_values({"env.backend": "local"})
     checkpoint.require_trust([] if oracle else config.oracle.user_names(), trust)
     policy_class = build_oracle(config.oracle, spaces.format, np.random.default_rng(0), oracle)
     mixture = Mixture.uniform(policy_class, config.algo.floor).restored(record["policy"])

@@ -35,7 +35,7 @@ def test_spellings_of_a_preset(name):
 def test_every_preset_composes_and_selects_what_it_names(file):
     composed = config(f"{file.parent.name}={file.stem}")
     chosen = composed.env.id, composed.algo.variant, composed.estimator.name, composed.oracle.name
-    assert file.stem in str(chosen)
+    assert {"Atari": "ALE/"}.get(file.stem, file.stem) in str(chosen)
 
 
 def test_algo_overrides_the_estimators_file():
@@ -69,6 +69,11 @@ def test_algo_overrides_the_estimators_file():
         ("env=CartPole env.wrappers=[TimeLimt]", "Did you mean TimeLimit"),
         ("env=CartPole algo.capacity=1e13", "Lower algo.capacity"),
         ("env=tests.zoo:Counter-v0 evaluation.video=true", "no render mode"),
+        ("env=./mine.py:Mine-v0", "write my_env"),
+        ("env=CartPole env.wrappers=[TimeLimit]", "do not fit TimeLimit"),
+        ("env=FrozenLake env.kwargs.map_name=9x9", "env.kwargs do not fit"),
+        ("env=HalfCheetah-v3", "cannot be made"),
+        ("-m env=CartPol seed=0,1", "Did you mean CartPole-v1"),
         ("config=missing.yaml", "Cannot read missing.yaml"),
         ("resume=nowhere", "no checkpoint at nowhere"),
     ],
@@ -91,7 +96,7 @@ def test_a_missing_extra_gets_its_install_command(vrcpi, monkeypatch, module, wo
     for name in [name for name in sys.modules if name.startswith("gymnasium.envs.box2d")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, module, None)
-    assert f"pip install '.[{extra}]'" in vrcpi.error(*words.split())
+    assert f"-m pip install -e '{ROOT}[{extra}]'" in vrcpi.error(*words.split())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -140,3 +145,25 @@ def test_it_works_inside_a_users_own_hydra_application():
     with initialize(version_base="1.3"):
         assert config("env=CartPole").env.id == "CartPole-v1"
         assert compose(overrides=["+mine=1"]) == {"mine": 1}
+
+
+def test_choices_and_dotted_keys_mix_in_a_file():
+    Path("mine.yaml").write_text(
+        "env.max_steps: 50\nenv: CartPole\nalgo: cpi\nalgo.eta: 0.1\nevaluation:\n"
+        "oracle: tree\noracle.depth: 3\ndefaults: [{estimator: null}]\n"
+    )
+    words = "env=CartPole env.max_steps=50 algo=cpi algo.eta=0.1 oracle=tree oracle.depth=3"
+    assert config("config=mine.yaml") == config(*words.split())
+
+
+@pytest.mark.parametrize("word", ["algo=vrcpi", "algo=momentum", "estimator=paper", "oracle=tree"])
+def test_a_new_choice_replaces_what_came_with_the_files(vrcpi, word):
+    words = "env=Taxi", "algo=cpi", "steps=5", "algo.floor=0.3"
+    Path("all.yaml").write_text(vrcpi("train", *words, "--cfg"))
+    assert config("config=all.yaml", word) == config(*words, word)
+
+
+def test_an_own_preset_cannot_hide_behind_a_built_in_one(vrcpi):
+    Path("env").mkdir()
+    Path("env/CartPole.yaml").write_text("id: CartPole-v0")
+    assert "Rename yours" in vrcpi.error("train", "--config-dir", ".", "env=CartPole")

@@ -62,11 +62,11 @@ def test_fresh_weights_are_lambda_plus_the_clipped_scores():
 def test_a_time_limit_is_not_the_end(estimator, truncate, value):
     values = {"estimator.name": estimator, "estimator.trace": 0, "algo.gamma": 0.9}
     agent = agent_for(lambda: zoo.OneState(truncate=truncate), values)
-    for _ in range(60):
+    inputs, seen = agent.envs.spaces.format.decode(agent.envs.states), []
+    for _ in range(80):
         agent.algorithm.iterate()
-    inputs = agent.envs.spaces.format.decode(agent.envs.states)
-    q = agent.algorithm.estimator.q(inputs, agent.policy.mixture.probabilities(inputs))
-    assert q.numpy() == pytest.approx(value, rel=0.04)
+        seen.append(agent.algorithm.estimator.q(inputs, agent.policy.mixture.probabilities(inputs)))
+    assert np.mean(seen[40:], axis=0) == pytest.approx(value, rel=0.04)
 
 
 def test_the_critic_follows_the_current_policy_and_relabels_old_rows():

@@ -8,7 +8,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.support import agent_for, assert_same_run, launch
-from vrcpi_torch import VRCPI, Config, checkpoint, load_policy
+from vrcpi_torch import VRCPI, Config, UsageError, checkpoint, load_policy
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.dashboard import LAYOUT, tag
 from vrcpi_torch.experiment.folder import read_metrics
@@ -150,3 +150,33 @@ def test_a_run_uses_one_thread():
     )
     torch.set_num_threads(1)
     assert seen == [1]
+
+
+def test_saving_from_python_cannot_spoil_a_run(vrcpi):
+    vrcpi("train", *QUICK, "steps=256", "run_dir=run")
+    with pytest.raises(UsageError, match="can be resumed"):
+        load_policy("run").save("run/checkpoints/last.pt")
+    with pytest.raises(UsageError, match=r"another env\.id"):
+        VRCPI("CartPole-v1").save("run")
+    VRCPI.load("run").learn(1).save("run")
+    assert VRCPI.load("run").env_steps == 512
+
+
+def test_a_new_total_is_saved_at_once(vrcpi):
+    words = "env=tests.zoo:Faulty-v0", "env.kwargs={fault:reward,at:60}", "evaluation.episodes=0"
+    vrcpi("train", *words, "steps=256", "run_dir=run")
+    assert "nan" in vrcpi.error("train", "resume=run", "steps=9999", "trust=true")
+    assert checkpoint.read("run")["config"]["steps"] == 9999
+    assert "total" in vrcpi.error("train", "resume=run", "steps=10", "trust=true")
+
+
+def test_a_damaged_run_goes_on_from_its_best_checkpoint(vrcpi):
+    vrcpi("train", *QUICK, "steps=1024", "run_dir=whole")
+    vrcpi("train", *QUICK, "steps=512", "run_dir=run")
+    assert "if last.pt is damaged" in vrcpi.error("train", "resume=run/checkpoints/best.pt")
+    Path("run/checkpoints/last.pt").write_bytes(bytes(100))
+    with Path("run/metrics.jsonl").open("ab") as file:
+        file.write(bytes(20) + b"\n")
+    assert "best.pt" in vrcpi.error("train", "resume=run")
+    vrcpi("train", "resume=run/checkpoints/best.pt", "steps=1024")
+    assert_same_run("whole", "run")

@@ -13,6 +13,7 @@ from tests.support import ROOT, assert_same_run, launch
 from vrcpi_torch import VRCPI
 from vrcpi_torch.experiment import ray_sweep
 from vrcpi_torch.experiment.folder import read_metrics
+from vrcpi_torch.report.curves import read_runs
 
 SMALL = "steps=512", "evaluation.episodes=2", "env.max_steps=30"
 
@@ -99,3 +100,17 @@ def test_ray_gives_the_same_weights_although_a_worker_is_killed(vrcpi, ray_clust
         remote = Path(f"sweep/env=CartPole_seed={seed}")
         assert_same_run(str(seed), remote)
         assert [row["step"] for row in read_metrics(remote)] == list(range(256, 6145, 256))
+
+
+def test_a_wider_sweep_keeps_its_runs_and_compare_names_methods_by_what_was_chosen(vrcpi):
+    words = "env=cartpole-v1", "evaluation.episodes=1", "run_dir=sweep"
+    assert sweep(*words, "steps=256")[1] == sweep(*words, "steps=256", "oracle=neural,tree")[1] == 0
+    assert len(list(Path("sweep").iterdir())) == 2
+    vrcpi("train", "env=CartPole", "steps=256", "run_dir=copy")
+    vrcpi("train", "env=CartPole", "estimator=trajectory", "steps=9", "run_dir=other")
+    curves = read_runs([Path("sweep"), Path("copy"), Path("other")])
+    assert sorted((curve.task, curve.method) for curve in curves) == [
+        ("CartPole-v1", "estimator=critic oracle=neural"),
+        ("CartPole-v1", "estimator=critic oracle=tree"),
+        ("CartPole-v1", "estimator=trajectory oracle=neural"),
+    ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from vrcpi_torch import checkpoint
 from vrcpi_torch.cli.opening import Opened, read_options
 from vrcpi_torch.cli.options import ExportOptions
 from vrcpi_torch.distil import distil
@@ -16,14 +15,6 @@ def run(words: Sequence[str]) -> int:
     if options.output is None:
         raise UsageError("Name the file to write, as in output=policy.onnx.")
     output = require_exporter(options.output)
-    if (
-        output.suffix.lower() == ".pt"
-        and output.exists()
-        and "learner" in checkpoint.read(output, "")
-    ):
-        raise UsageError(
-            f"{output} can be resumed, and a policy alone cannot. Give another output."
-        )
     opened = Opened(options, words)
     policy = opened.policy
     if options.distil:

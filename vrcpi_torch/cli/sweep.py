@@ -15,8 +15,10 @@ from vrcpi_torch.cli import shell
 from vrcpi_torch.cli.compose import compose_run
 from vrcpi_torch.cli.options import SweepOptions
 from vrcpi_torch.cli.words import choices, parse, quoted
-from vrcpi_torch.config import ADJUSTABLE, Config
+from vrcpi_torch.config import Config, frozen
+from vrcpi_torch.envs.source import registered_id
 from vrcpi_torch.errors import UsageError
+from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.sweep import Result, run_job, run_locally
 from vrcpi_torch.files import readable
 
@@ -29,8 +31,10 @@ def run(words: Sequence[str]) -> int:
     grid = choices([word for word in words if word not in for_hydra + own])
     if "resume" in grid:
         raise UsageError("A sweep needs no resume=. Give the same command again.")
-    parent = Path(values["run_dir"]).expanduser() if values else _home(grid)
-    configs = _configs(grid, parent.resolve())
+    named = _named_configs(grid)
+    given = values.get("run_dir") or next(iter(named.values())).run_dir
+    parent = Path(given).expanduser() if given else _home(grid, named.values())
+    configs = _placed(named, parent.resolve())
     print(f"{len(configs)} runs in {parent}", flush=True)
 
     results: Iterable[Result]
@@ -53,25 +57,39 @@ def run(words: Sequence[str]) -> int:
     return int(missing > 0)
 
 
-def _home(grid: dict[str, list[str]]) -> Path:
-    """The same for the same command, also with more seeds or steps."""
-    kept = sorted(item for item in grid.items() if not item[0].startswith(("seed", *ADJUSTABLE)))
-    digest = hashlib.sha256(repr(kept).encode()).hexdigest()[:8]
-    return Path("runs") / f"sweep_{readable('+'.join(grid.get('env', [])))[:60]}_{digest}"
-
-
-def _configs(grid: dict[str, list[str]], parent: Path) -> list[Config]:
+def _named_configs(grid: dict[str, list[str]]) -> dict[str, Config]:
     configs = {}
+    keys = [key for key in grid if key == "env" or (key != "seed" and len(grid[key]) > 1)]
+    keys.sort(key=lambda key: (key != "env", key))
     for texts in itertools.product(*grid.values()):
         words = {key: f"{key}={text}" for key, text in zip(grid, texts, strict=True)}
         config = compose_run(parse(list(words.values())))
-        named = [key for key in grid if key == "env" or (key != "seed" and len(grid[key]) > 1)]
-        named.sort(key=lambda key: (key != "env", key))
-        name = "_".join([*(readable(words[key]) for key in named), f"seed={config.seed}"])
+        if config.env.backend != "envpool" and ":" not in str(config.env.id):
+            registered_id(str(config.env.id))  # a misspelt name should fail once, not in every run
+        name = "_".join([*(readable(words[key]) for key in keys), f"seed={config.seed}"])
         if name in configs:
             raise UsageError(f"Two runs would share the name {name}. Give each value once.")
-        configs[name] = replace(config, run_dir=str(parent / name))
-    return list(configs.values())
+        configs[name] = config
+    return configs
+
+
+def _home(grid: dict[str, list[str]], configs: Iterable[Config]) -> Path:
+    """The same for the same settings, also with more seeds or steps."""
+    settings = sorted({repr(frozen(replace(config, seed=0))) for config in configs})
+    digest = hashlib.sha256(repr(settings).encode()).hexdigest()[:8]
+    return Path("runs") / f"sweep_{readable('+'.join(grid.get('env', [])))[:60]}_{digest}"
+
+
+def _placed(named: dict[str, Config], parent: Path) -> list[Config]:
+    """Each in the folder of its name, or in the one where a narrower sweep has begun it."""
+    others = (run for run in run_folder.runs_in(parent) if run.name not in named)
+    begun = {repr(frozen(run_folder.read_config(run))): run for run in others}
+    placed = []
+    for name, config in named.items():
+        folder = parent / name
+        folder = folder if folder.exists() else begun.pop(repr(frozen(config)), folder)
+        placed.append(replace(config, run_dir=str(folder)))
+    return placed
 
 
 def _describe(result: Result) -> str:
@@ -83,7 +101,6 @@ def _describe(result: Result) -> str:
 
 def _run_with_hydra(configs: list[Config], words: list[str], parent: Path) -> Iterator[Result]:
     """Hand the runs to a launcher plugin, such as `hydra/launcher=submitit_slurm`."""
-    from vrcpi_torch.experiment import folder as run_folder
 
     def task(numbered: Any) -> None:
         if error := run_job(configs[numbered.job]).error:

@@ -36,10 +36,12 @@ def _begin(values: dict[str, Any]) -> Summary:
 
 def _resume(values: dict[str, Any], typed_names: set[str]) -> Summary:
     folder = Path(values.pop("resume"))
+    if "run_dir" in values:
+        raise UsageError("A run resumes in its own folder. Copy that first, to branch off from it.")
     trust: Trust = values.pop("trust", False) is True or typed_names
 
     def load(last: Path) -> VRCPI:
-        record = checkpoint.read(last, checkpoint.LAST)
+        record = checkpoint.read(last)
         saved = Config.from_dict(record["config"])
         return load_changed(record, saved.with_values(_spelled_out(values, saved)), trust)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -52,7 +53,9 @@ def choices(words: Sequence[str]) -> dict[str, list[str]]:
     """For each key, the texts of the values that a sweep gives it."""
     options = {}
     for key, text in pairs(words):
-        if key in PATHS or not (override := _override(key, text)).is_sweep_override():
+        if key == "config" and not Path(text).exists():
+            options[key] = text.split(",")
+        elif key in PATHS or not (override := _override(key, text)).is_sweep_override():
             options[key] = [text]
         elif override.is_discrete_sweep():
             options[key] = list(dict.fromkeys(override.sweep_string_iterator()))

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -58,7 +59,7 @@ class EnvSource:
             raise UsageError(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env.")
         for entry in self.config.wrappers:
             name, arguments = wrapper_parts(entry)
-            env = _wrapper(name)(env, **arguments)
+            env = _wrapper(name, arguments)(env, **arguments)
         return env
 
     def restart_function(self) -> Restart | None:
@@ -93,11 +94,18 @@ class EnvSource:
             if "box2d" in str(error).lower():
                 raise missing_extra("box2d", config.id) from None
             raise UsageError(f"{config.id} cannot be made: {first_line(error)}") from None
-        except TypeError as error:
-            if config.kwargs and "unexpected keyword argument" in str(error):
-                cause = first_line(error).partition(" was raised")[0]
+        except Exception as error:
+            cause = first_line(error).partition(" was raised")[0]
+            if isinstance(error, ImportError) and _is_gymnasiums(name):
+                raise UsageError(f"{config.id} cannot be made: {cause}") from None
+            if config.kwargs and (_is_gymnasiums(name) or "unexpected keyword argument" in cause):
                 raise UsageError(f"env.kwargs do not fit {config.id}: {cause}.") from None
-            raise
+            raise  # the user's own code keeps its traceback
+
+
+def _is_gymnasiums(name: str) -> bool:
+    entry = gymnasium.registry[name].entry_point
+    return str(getattr(entry, "__module__", entry)).startswith("gymnasium.")
 
 
 def registered_id(name: str) -> str:
@@ -139,10 +147,13 @@ def wrapper_parts(entry: Any) -> tuple[str, dict[str, Any]]:
     return name, arguments
 
 
-def _wrapper(name: str) -> Any:
-    if ":" in name:
-        return import_user_object(name)
-    known = gymnasium.wrappers.__all__
-    if name not in known:
+def _wrapper(name: str, arguments: dict[str, Any]) -> Any:
+    known = [each for each in gymnasium.wrappers.__all__ if each[0].isupper()]
+    if ":" not in name and name not in known:
         raise UsageError(f"gymnasium.wrappers has no {name!r}. {suggestion(name, known)}")
-    return getattr(gymnasium.wrappers, name)
+    wrapper = import_user_object(name) if ":" in name else getattr(gymnasium.wrappers, name)
+    try:
+        inspect.signature(wrapper).bind("the environment", **arguments)
+    except TypeError as error:
+        raise UsageError(f"env.wrappers: the arguments do not fit {name}: {error}.") from None
+    return wrapper

@@ -21,7 +21,7 @@ from vrcpi_torch.stem import Stem
 ROUNDS = 2  # of fresh targets in each fit
 COMPONENTS_DRAWN = 6  # to stand for π_t in a round's targets
 SCALE_RATE = 0.2  # at which the outputs' scales follow the targets'
-ADVANTAGE_SHARE = 0.3  # their scale at most, beside V's; a larger surprise is mostly noise
+ADVANTAGE_SHARE = 0.25  # their scale at most, beside V's; a larger surprise is mostly noise
 LARGEST_REWARD = 1000  # in units; a larger one becomes the unit, which keeps float32 in range
 
 

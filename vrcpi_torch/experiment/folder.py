@@ -2,18 +2,16 @@
 
 import itertools
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shlex
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 import yaml
-from filelock import FileLock, Timeout
 
-from vrcpi_torch import checkpoint
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.files import readable, remove_drafts
+from vrcpi_torch.files import BEST, LAST, readable
 
 CONFIG, METRICS = "config.yaml", "metrics.jsonl"
 
@@ -22,25 +20,15 @@ Metrics = dict[str, float]
 
 def holds_run(folder: Path) -> bool:
     """A run exists once it has a checkpoint. Before that, there is nothing to lose."""
-    return any((folder / name).exists() for name in (checkpoint.LAST, checkpoint.BEST))
+    return any((folder / name).exists() for name in (LAST, BEST))
 
 
 def refuse_existing(folder: Path) -> None:
     if holds_run(folder):
-        raise UsageError(
-            f"{folder} holds a run. Continue it with resume={folder}, or give another run_dir."
-        )
+        word = shlex.quote(f"resume={folder}")
+        raise UsageError(f"{folder} holds a run. Continue it with {word}, or give another run_dir.")
     if (folder / CONFIG).exists() or (folder / METRICS).exists():
         raise UsageError(f"{folder} has a {CONFIG} or {METRICS} of its own. Give another run_dir.")
-
-
-def around(last: Path) -> Path:
-    """The run whose last checkpoint this is."""
-    if not last.match(checkpoint.LAST):
-        raise UsageError(
-            f"resume= takes a run's folder, not {last}. VRCPI.load opens any checkpoint."
-        )
-    return last.parent.parent
 
 
 def score(row: Metrics) -> float | None:
@@ -64,7 +52,7 @@ def create(config: Config) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(
-            f"Cannot make {error.filename}: {error.strerror}. Give another run_dir."
+            f"Cannot make {error.filename}: {error.strerror}. Give another folder."
         ) from None
     return folder
 
@@ -83,24 +71,6 @@ def _create_unique(parent: Path, config: Config) -> Path:
     return folder
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The operating system frees the lock when its process dies, however that happens."""
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise UsageError(
-            f"Another process is writing to {folder}. Let it end before resume=, or give "
-            "another run_dir."
-        ) from None
-    try:
-        remove_drafts(folder)
-        yield
-    finally:
-        lock.release()
-
-
 def config_text(config: Config) -> str:
     """Without `run_dir`, so that `config=` can start a new run from the file."""
     settings = {key: value for key, value in config.to_dict().items() if key != "run_dir"}
@@ -112,7 +82,14 @@ def read_config(folder: Path) -> Config:
 
 
 def read_metrics(folder: Path) -> list[Metrics]:
-    """The whole lines: a killed run may have left part of one."""
-    path = folder / METRICS
-    lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []
-    return [json.loads(line) for line in lines]
+    """The lines that are whole: a kill or a power cut can leave others."""
+    path, rows = folder / METRICS, []
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        with suppress(ValueError):
+            rows.append(json.loads(line))
+    return rows
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """The runs in or below `folder`."""
+    return sorted(path.parent for path in folder.rglob(METRICS) if path.with_name(CONFIG).exists())

@@ -1,5 +1,6 @@
 """A sweep on a Ray cluster. A run's folder travels to a worker and back: no disk is shared."""
 
+import math
 import tempfile
 import time
 from collections import deque
@@ -9,14 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vrcpi_torch import checkpoint, cluster
+from vrcpi_torch import cluster
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.sweep import Result, run_job
-from vrcpi_torch.files import replacing
+from vrcpi_torch.files import LAST, locked, replacing
+from vrcpi_torch.stats import Stats
 
-LEG_SECONDS = 600.0  # a run comes home this often, so a lost worker costs no more than that
+LEG_SECONDS = 120.0  # a run comes home this often, so a lost worker costs no more than that
 RETRIES = 5
 
 Files = dict[str, bytes]
@@ -31,7 +33,7 @@ def run_on_ray(configs: Sequence[Config], jobs: int | None) -> Iterator[Result]:
             config, lock = waiting.popleft(), ExitStack()
             try:
                 folder = run_folder.create(config)
-                lock.enter_context(run_folder.locked(folder))
+                lock.enter_context(locked(folder))
             except UsageError as error:
                 yield Result(Path(config.run_dir or ""), False, error=str(error))
                 continue
@@ -53,13 +55,21 @@ def run_on_ray(configs: Sequence[Config], jobs: int | None) -> Iterator[Result]:
 
 def _run_leg(config: Config, files: Files, seconds: float) -> tuple[Result, Files, bool]:
     """The result, the files that changed, and whether the run needs another leg."""
-    deadline = time.monotonic() + seconds
+    deadline, first_step, paused = time.monotonic() + seconds, None, False
+
+    def go_on(_: object, stats: Stats) -> bool:
+        nonlocal first_step, paused
+        first_step = first_step or stats.env_steps
+        far = stats.env_steps - first_step >= (config.checkpoint_every or math.inf)
+        paused = (far or time.monotonic() >= deadline) and config.max_seconds is None
+        return not paused
+
     with tempfile.TemporaryDirectory() as name:
         _write(Path(name), files)
-        result = run_job(replace(config, run_dir=name), lambda *_: time.monotonic() < deadline)
+        result = run_job(replace(config, run_dir=name), go_on)
         changed = {key: data for key, data in _read(Path(name)).items() if files.get(key) != data}
-    interrupted = not result.complete and not result.error and time.monotonic() >= deadline
-    return result, changed, interrupted and config.max_seconds is None
+    more = paused and not result.complete and not result.error
+    return result, changed, more
 
 
 def _read(folder: Path) -> Files:
@@ -69,6 +79,6 @@ def _read(folder: Path) -> Files:
 
 def _write(folder: Path, files: Files) -> None:
     """The last checkpoint goes last: logs that are ahead of it are trimmed, but gaps would stay."""
-    for name in sorted(files, key=lambda name: name == checkpoint.LAST):
+    for name in sorted(files, key=lambda name: name == LAST):
         with replacing(folder / name) as draft:
             draft.write_bytes(files[name])

@@ -20,7 +20,7 @@ from vrcpi_torch.experiment.dashboard import Averages, Dashboard
 from vrcpi_torch.experiment.folder import Metrics
 from vrcpi_torch.experiment.interrupts import deferred_stops
 from vrcpi_torch.experiment.progress import Progress
-from vrcpi_torch.files import write_text
+from vrcpi_torch.files import BEST, LAST, locked, write_text
 from vrcpi_torch.stats import Stats
 
 SAVE_EVERY_SECONDS = 30.0
@@ -43,9 +43,9 @@ def train(agent: VRCPI, callback: Callback | None = None, quiet: bool = False) -
     if agent.config.evaluation.video:
         video.require_renderer(agent.envs.source)
     folder = run_folder.create(agent.config)
-    with run_folder.locked(folder):
+    with locked(folder):
         run_folder.refuse_existing(folder)
-        agent.save(folder / checkpoint.LAST)
+        agent.save(folder / LAST)
         return Run(agent, folder, callback).finish(quiet)
 
 
@@ -56,9 +56,15 @@ def resume(
     quiet: bool = False,
 ) -> Summary:
     """Go on with the agent that `load` makes of the folder's last checkpoint."""
-    last = checkpoint.locate(folder, checkpoint.LAST)
-    folder = run_folder.around(last)
-    with run_folder.locked(folder), closing(load(last)) as agent:
+    file = checkpoint.locate(folder, LAST)
+    folder = file.parent.parent
+    if not file.match(LAST) and (not file.match(BEST) or checkpoint.is_resumable(folder / LAST)):
+        raise UsageError(
+            f"resume= takes a run's folder, or its best.pt if last.pt is damaged, but not {file}."
+        )
+    with locked(folder), closing(load(file)) as agent:
+        if agent.env_steps < agent.config.steps:
+            agent.save(folder / LAST)  # so that a kill cannot undo a new total
         return Run(agent, folder, callback).finish(quiet)
 
 
@@ -69,17 +75,21 @@ def train_or_resume(config: Config, callback: Callback | None = None) -> Summary
         with closing(VRCPI(config=config)) as agent:
             return train(agent, callback, quiet=True)
 
-    def load(
-        last: Path,
-    ) -> VRCPI:  # only the names in `config` are imported, and the user gave them
-        return load_changed(checkpoint.read(last, checkpoint.LAST), config, trust=True)
+    # Only the names in `config` are imported, and the user gave those.
+    def load(last: Path) -> VRCPI:
+        return load_changed(checkpoint.read(last), config, trust=True)
 
     return resume(folder, load, callback, quiet=True)
 
 
 def load_changed(record: Record, config: Config, trust: Trust) -> VRCPI:
     """The saved agent with `config`, which may differ only in what learning does not depend on."""
-    if changed := frozen_changes(Config.from_dict(record["config"]), config):
+    saved = Config.from_dict(record["config"])
+    if config.steps != saved.steps and config.steps < record.get("env_steps", 0):
+        raise UsageError(
+            f"steps is the run's total, and it has taken {record['env_steps']:,}. Give more."
+        )
+    if changed := frozen_changes(saved, config):
         raise UsageError(
             f"{changed[0]} differs from the saved run's, and would make it another run. Leave it "
             "out, or begin a new run."
@@ -99,8 +109,8 @@ class Run:
         self._save_seconds = 0.0
         self._evaluator: Evaluator | None = None
         self._progress: Progress | None = None
-        best = folder / checkpoint.BEST
-        self._best = checkpoint.read(best, "").get("score") if best.exists() else None
+        best = folder / BEST
+        self._best = checkpoint.read(best).get("score") if best.exists() else None
 
     def finish(self, quiet: bool) -> Summary:
         agent, config = self._agent, self._config
@@ -143,7 +153,7 @@ class Run:
 
         scores, self._evaluation = {}, None
         due = passed(config.evaluation.every or -(-config.steps // 5))
-        if self._evaluator and (self._complete or ((due or halted) and not self._stops)):
+        if self._evaluator and (self._complete or ((due or overdue) and not self._stops)):
             self._evaluation = self._evaluator(agent.policy)
             self._last_score = self._evaluation.score
             scores = {f"{mode}_return": each.mean for mode, each in self._evaluation.modes.items()}
@@ -183,11 +193,11 @@ class Run:
         if self._evaluation and (self._best is None or self._evaluation.score >= self._best):
             self._best = self._evaluation.score
             record = self._agent.record() | {"score": self._best}
-            checkpoint.write(self._folder / checkpoint.BEST, record)
+            checkpoint.write(self._folder / BEST, record)
 
     def _save(self) -> None:
         began = time.perf_counter()
         self._dashboard.writer.flush()  # a resumed run will not log these steps again
-        self._agent.save(self._folder / checkpoint.LAST)
+        self._agent.save(self._folder / LAST)
         self._saved_at = time.perf_counter()
         self._save_seconds = self._saved_at - began

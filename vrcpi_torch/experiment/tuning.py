@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,6 +15,7 @@ from vrcpi_torch.agent import VRCPI
 from vrcpi_torch.config import Config, frozen_changes
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import Evaluator
+from vrcpi_torch.experiment import folder as run_folder
 
 STAGES = 5  # evaluations in a trial
 FRESH_SEEDS = 1_000_000  # past the seed of any trial
@@ -93,7 +95,7 @@ def rescore(config: Config, seeds: int) -> list[float]:
 
 def _open_study(config: Config, space: Space, folder: Path) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    folder.mkdir(parents=True, exist_ok=True)
+    run_folder.create(replace(config, run_dir=str(folder)))
     journal = str(folder / "study.log")
     study = optuna.create_study(
         study_name="vrcpi",
@@ -114,6 +116,6 @@ def _open_study(config: Config, space: Space, folder: Path) -> optuna.Study:
 def _suggest(trial: optuna.Trial, key: str, values: list[Any], config: Config) -> Any:
     if len(values) != 2 or any(type(value) not in (int, float) for value in values):
         return trial.suggest_categorical(key, values)
-    low, high = sorted(config.with_values({key: value}).flat()[key] for value in values)
+    low, high = sorted(config.with_values({key: value}).flat().get(key, value) for value in values)
     suggest: Any = trial.suggest_int if isinstance(low, int) else trial.suggest_float
     return suggest(key, low, high, log=low > 0)

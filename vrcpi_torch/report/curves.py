@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import gymnasium
 import numpy as np
 
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.config import ADJUSTABLE, Config
+from vrcpi_torch.config import Config, frozen
+from vrcpi_torch.envs.source import registered_id
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 
@@ -40,34 +42,49 @@ def grouped(curves: Iterable[Curve]) -> dict[str, dict[str, list[Curve]]]:
 
 def read_runs(folders: Sequence[Path], threshold: float | None = None) -> list[Curve]:
     """Every run in or below `folders`. A method is named by the settings that set it apart."""
-    runs: dict[Path, Config] = {}
+    runs: dict[str, tuple[Path, Config]] = {}
     for folder in folders:
-        found = sorted(path.parent for path in folder.rglob(run_folder.METRICS))
-        found = [run for run in found if (run / run_folder.CONFIG).exists()]
+        found = run_folder.runs_in(folder)
         if not found:
             raise UsageError(f"There is no run in {folder}. Give a run's folder or a sweep's.")
-        runs |= {run.resolve(): run_folder.read_config(run) for run in found}
-    keys = _differing(list(runs.values()))
-    return [_read(run, config, _method(config, keys), threshold) for run, config in runs.items()]
+        for run in found:
+            config = _with_registered_id(run_folder.read_config(run))
+            runs.setdefault(
+                repr((frozen(config), config.steps)), (run, config)
+            )  # a copy is no new seed
+    keys = _telling_keys([config for _, config in runs.values()])
+    return [_read(run, config, _method(config, keys), threshold) for run, config in runs.values()]
+
+
+def _with_registered_id(config: Config) -> Config:
+    """However it was typed. A user's module is not imported to find out."""
+    if config.env.id and ":" not in config.env.id:
+        with suppress(UsageError):
+            return config.with_values({"env.id": registered_id(config.env.id)})
+    return config
 
 
 def _settings(config: Config) -> dict[str, Any]:
-    """Those that learning depends on, under the names that a user would type."""
+    """What sets a method apart, under the names that a user would type."""
     flat = {"algo": config.algo.variant, "steps": config.steps}
-    for key, value in config.flat().items():
-        implied = key == "algo.hessian" or (key == "algo.lam" and value == 1)
-        if not (implied or key in ("seed", "env.id") or key.startswith(ADJUSTABLE)):
+    for key, value in frozen(config).items():
+        if key not in ("seed", "env.id", "algo.hessian") and (key, value) != ("algo.lam", 1):
             flat[key.removesuffix(".name")] = value
     return flat
 
 
-def _differing(configs: Sequence[Config]) -> set[str]:
-    """Settings with two values on one task. A preset's budget does not make another method."""
-    values = defaultdict(set)
+def _telling_keys(configs: Sequence[Config]) -> set[str]:
+    """Settings with two values on one task, unless these only follow from the choice of parts."""
+    values, budgets, chosen = defaultdict(set), defaultdict(set), {"algo", "estimator", "oracle"}
     for config in configs:
+        parts = {part: {"name": getattr(config, part).name} for part in ("estimator", "oracle")}
+        defaults = _settings(Config.from_dict(parts))
         for key, value in _settings(config).items():
             values[config.env.id, key].add(repr(value))
-    return {key for (_, key), seen in values.items() if len(seen) > 1}
+            chosen |= {key} if key != "steps" and value != defaults[key] else set()
+        budgets[repr(frozen(replace(config, seed=0)))].add(config.steps)
+    keys = {key for (_, key), seen in values.items() if len(seen) > 1 and key in chosen}
+    return keys | ({"steps"} if max(map(len, budgets.values())) > 1 else set())
 
 
 def _method(config: Config, keys: set[str]) -> str:
