@@ -20,12 +20,15 @@ def run(method: str, task: str, seed: int) -> list[Point]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
-    workers, rows = parser.parse_args().workers, list[list[Cell]]()
-    for task in TASKS:
+    parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
+    arguments, rows = parser.parse_args(), list[list[Cell]]()
+    for task in arguments.tasks:
         rows.append([task])
         for method in VARIANTS:
             jobs: list[ledger.Job] = [{"method": method, "task": task, "seed": s} for s in SEEDS]
-            results = zip(jobs, ledger.measure("ablation", run, jobs, workers), strict=True)
+            results = zip(
+                jobs, ledger.measure("ablation", run, jobs, arguments.workers), strict=True
+            )
             steps = np.array(
                 [as_curve(**job, points=points).solved_at[0] for job, points in results]
             )

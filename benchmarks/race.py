@@ -87,19 +87,30 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--methods", nargs="+", default=[OURS, *PEERS], choices=[OURS, *PEERS])
+    parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
     arguments = parser.parse_args()
     jobs: list[ledger.Job] = [
         {"method": method, "task": task, "seed": seed}
-        for task in TASKS
+        for task in arguments.tasks
         for method in arguments.methods
         for seed in SEEDS
         if seed in SEEDS[:3] or method == OURS or (method == PEERS[0] and task in list(TASKS)[:2])
     ]
-    results = ledger.measure("race", run, jobs, arguments.workers)
-    if OURS not in arguments.methods:
-        return
-    curves = [as_curve(**job, points=r["points"]) for job, r in zip(jobs, results, strict=True)]
-    ours = [(c, r["last"]) for c, r in zip(curves, results, strict=True) if c.method == OURS]
+    ledger.measure("race", run, jobs, arguments.workers)
+    if OURS in arguments.methods:
+        report()
+
+
+def report() -> None:
+    """Everything on record, also from earlier calls with other methods or tasks."""
+    order = [*TASKS, OURS, *PEERS].index
+    runs = [
+        (as_curve(**job, points=result["points"]), result)
+        for job, result in ledger.recorded("race")
+    ]
+    runs.sort(key=lambda run: (order(run[0].task), order(run[0].method)))
+    ours = [(curve, result["last"]) for curve, result in runs if curve.method == OURS]
+    curves = [curve for curve, _ in runs if any(curve.task == each.task for each, _ in ours)]
     ledger.publish("benchmarks.md", "race", race_table(curves).markdown())
     ledger.publish("benchmarks.md", "steadiness", steadiness_table(ours).markdown())
     for against in ("steps", "seconds"):
