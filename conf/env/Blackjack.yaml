@@ -1,5 +1,5 @@
 # @package _global_
-steps: 100_000
+steps: 50_000
 env:
   id: Blackjack-v1
 evaluation:

@@ -1,5 +1,5 @@
 # @package _global_
-steps: 200_000
+steps: 100_000
 env:
   id: FrozenLake-v1
 evaluation:

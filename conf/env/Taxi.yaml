@@ -1,5 +1,5 @@
 # @package _global_
-steps: 150_000
+steps: 100_000
 env:
   id: Taxi-v4
 evaluation:

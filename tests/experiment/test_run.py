@@ -1,3 +1,4 @@
+import os
 import signal
 import time
 from pathlib import Path
@@ -77,11 +78,12 @@ def test_an_extended_run_equals_an_unbroken_one_without_evaluation(vrcpi):
 
 
 def test_kills_at_random_moments_change_nothing(vrcpi):
-    words, rng = (*QUICK, "steps=16384", "checkpoint_every=512"), np.random.default_rng(0)
+    kills, rng = int(os.environ.get("VRCPI_KILLS", 3)), np.random.default_rng(0)
+    words = *QUICK, f"steps={8192 + 1024 * kills}", "checkpoint_every=512", "evaluation.every=2048"
     vrcpi("train", *words, "run_dir=whole")
     process = launch(*words, "run_dir=killed")
-    for step in (1500, 4000, 6500):
-        wait_for_step(process, "killed", step)
+    for kill in range(kills):
+        wait_for_step(process, "killed", 1024 * (kill + 1))
         time.sleep(rng.uniform(0, 0.04))
         process.kill()
         process.communicate()
