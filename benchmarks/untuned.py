@@ -13,7 +13,6 @@ from vrcpi_torch.arrays import Array
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 
-STEPS = 50_000
 SEEDS = range(100, 105)
 MOVES = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 
@@ -142,7 +141,9 @@ def run(task: str, seed: int) -> tuple[float, float]:
     """The uniform policy's return, and the last policy's greedy one."""
     agent, episodes = VRCPI(TASKS[task], seed=seed), 20_000 // TASKS[task].limit
     before = evaluate(agent.policy, TASKS[task], episodes, seed).stochastic.mean
-    return before, evaluate(agent.learn(STEPS).policy, TASKS[task], episodes, seed).greedy.mean
+    return before, evaluate(
+        agent.learn(agent.config.steps).policy, TASKS[task], episodes, seed
+    ).greedy.mean
 
 
 def main() -> None:

@@ -114,7 +114,7 @@ def _run_with_hydra(configs: list[Config], words: list[str], parent: Path) -> It
         sys.argv[1:] = arguments
     for config in configs:
         folder = Path(config.run_dir or "")
-        last = (run_folder.read_metrics(folder) or [{"step": 0}])[-1]
-        complete = run_folder.is_complete(config, int(last["step"]), last)
+        last = (run_folder.read_metrics(folder) or [{}])[-1]
+        complete = run_folder.is_complete(config, last)
         error = None if complete else f"See the launcher's logs in {parent / '.hydra'}."
         yield Result(folder, complete, run_folder.score(last), error)

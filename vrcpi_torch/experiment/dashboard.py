@@ -76,10 +76,10 @@ class Dashboard:
         # Only the values: TensorBoard then takes its columns from all runs, not from the first.
         self._add(hparams(simple, {})[1], step)
 
-    def log(self, step: int, metrics: Metrics) -> None:
-        self._lines.write(json.dumps({"step": step, **metrics}) + "\n")
-        for name, value in metrics.items():
-            self.writer.add_scalar(tag(name), value, step)
+    def log(self, row: Metrics) -> None:
+        self._lines.write(json.dumps(row) + "\n")
+        for name in row.keys() - {"step", "iteration"}:
+            self.writer.add_scalar(tag(name), row[name], row["step"])
 
     def show(self, step: int, clip: Clip) -> None:
         """As an image, since TensorBoard plays GIFs and `add_video` needs an old moviepy."""

@@ -36,10 +36,13 @@ def score(row: Metrics) -> float | None:
     return max(row["greedy_return"], row["stochastic_return"]) if "greedy_return" in row else None
 
 
-def is_complete(config: Config, step: int, last_row: Metrics) -> bool:
+def is_complete(config: Config, last_row: Metrics) -> bool:
+    """Whether a run has used its steps, reached its target, or ended under Option 1."""
     reached, target = score(last_row), config.target_return
-    return step >= config.steps or (
-        reached is not None and target is not None and reached >= target
+    return (
+        last_row.get("step", 0) >= config.steps
+        or (reached is not None and target is not None and reached >= target)
+        or (config.algo.option == 1 and last_row.get("iteration") == config.algo.horizon)
     )
 
 

@@ -125,10 +125,9 @@ class Run:
                 self._evaluator = stack.enter_context(closing(evaluator))
             if not quiet:
                 self._progress = stack.enter_context(closing(Progress(self._step, config.steps)))
-            self._complete = run_folder.is_complete(config, self._step, dashboard.last_row)
+            self._complete = run_folder.is_complete(config, dashboard.last_row | self._position())
             if not self._complete:
                 agent.learn(config.steps - self._step, self._after_iteration)
-            self._complete |= agent.algorithm.finished
             if self._complete and self._evaluation is None and self._evaluator:
                 self._evaluation = self._evaluator(agent.policy)
             if self._complete and config.evaluation.video:
@@ -145,19 +144,20 @@ class Run:
             return before // every < self._step // every
 
         self._note(stats)
-        self._complete = self._step >= config.steps or agent.algorithm.finished
+        self._complete = run_folder.is_complete(config, self._position())
         overdue = config.max_seconds and time.perf_counter() - self._began >= config.max_seconds
         halted = bool(overdue) or (
             self._callback is not None and stops(self._callback(agent, stats))
         )
 
-        scores, self._evaluation = {}, None
+        scores: Metrics = {}
+        self._evaluation = None
         due = passed(config.evaluation.every or -(-config.steps // 5))
         if self._evaluator and (self._complete or ((due or overdue) and not self._stops)):
             self._evaluation = self._evaluator(agent.policy)
             self._last_score = self._evaluation.score
             scores = {f"{mode}_return": each.mean for mode, each in self._evaluation.modes.items()}
-            self._complete |= run_folder.is_complete(config, self._step, scores)
+            self._complete |= run_folder.is_complete(config, scores)
 
         ending = self._complete or halted or bool(self._stops)
         stride = 1 << (stats.iteration // (2 * ROWS_PER_DOUBLING)).bit_length()
@@ -173,6 +173,9 @@ class Run:
             self._save()
         return not ending
 
+    def _position(self) -> Metrics:
+        return {"step": self._step, "iteration": self._agent.algorithm.t}
+
     def _note(self, stats: Stats) -> None:
         self._averages.add(stats)
         self._learning_seconds += sum(stats.seconds.values())
@@ -186,7 +189,7 @@ class Run:
         row = self._averages.row(self._step - self._logged_step, now - self._logged_at)
         if self._truth:
             row |= self._truth.gaps() | {"gradient_error": self._truth.gradient_error()}
-        self._dashboard.log(self._step, {"seconds": self._learning_seconds, **scores, **row})
+        self._dashboard.log(self._position() | {"seconds": self._learning_seconds} | scores | row)
         self._averages, self._logged_step, self._logged_at = Averages(), self._step, now
 
     def _keep_if_best(self) -> None:

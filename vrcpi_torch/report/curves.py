@@ -102,7 +102,7 @@ def _read(run: Path, config: Config, method: str, threshold: float | None) -> Cu
         registered = spec.reward_threshold if spec else None
         threshold = registered if config.target_return is None else config.target_return
     reached = [(a, b) for a, b, score in table if threshold is not None and score >= threshold]
-    complete = bool(rows) and run_folder.is_complete(config, int(rows[-1]["step"]), rows[-1])
+    complete = bool(rows) and run_folder.is_complete(config, rows[-1])
     steps, seconds, scores = table.T
     solved_at = reached[0] if reached else UNSOLVED
     return Curve(task, method, config.seed, steps, seconds, scores, threshold, solved_at, complete)
