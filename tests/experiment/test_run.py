@@ -39,7 +39,7 @@ def test_the_folder_and_the_dashboard(vrcpi):
     assert {path.name for path in Path("run/checkpoints").iterdir()} == {"last.pt", "best.pt"}
     assert run_folder.read_config(Path("run")).steps == 1024
     board = events("run")
-    charted = {name for charts in LAYOUT.values() for names in charts.values() for name in names}
+    charted = {name for charts in LAYOUT.values() for name in charts.values()}
     assert set(map(tag, charted)) <= set(board.Tags()["scalars"])
     assert board.Images("1-learning/policy")[0].encoded_image_string.startswith(b"GIF")
     assert board.PluginTagToContent("hparams") and board.PluginTagToContent("custom_scalars")

@@ -16,30 +16,32 @@ from vrcpi_torch.files import write_text
 from vrcpi_torch.stats import Stats
 from vrcpi_torch.video import Clip
 
-# The front page: for each question, its charts and their curves.
+# The front page. A chart has one curve, because TensorBoard gives all of a run's the same colour.
 LAYOUT = {
     "1 Is it learning": {
-        "Return": ["train_return", "greedy_return", "stochastic_return"],
-        "Episode length": ["episode_length"],
+        "Training return": "train_return",
+        "Greedy return": "greedy_return",
+        "Stochastic return": "stochastic_return",
+        "Episode length": "episode_length",
     },
     "2 Is the algorithm healthy": {
-        "Advantage of the oracle's policy": ["advantage"],
-        "Oracle shortfall": ["oracle_shortfall"],
-        "Critic error": ["critic_error"],
-        "Entropy": ["entropy"],
-        "Mixture size": ["mixture_size"],
-        "Dataset rows: all, and effective": ["dataset_rows", "effective_rows"],
-        "Hessian term": ["hessian_share", "hessian_clipped", "hessian_kept"],
-        "Weight lost": ["pruned_weight", "evicted_weight"],
+        "Advantage of the oracle's policy": "advantage",
+        "Oracle shortfall": "oracle_shortfall",
+        "Critic error": "critic_error",
+        "Entropy": "entropy",
+        "Mixture size": "mixture_size",
+        "Effective rows": "effective_rows",
+        "Hessian term's share": "hessian_share",
+        "Weights at the clip": "hessian_clipped",
     },
     "3 Where does the time go": {
-        "Steps per second": ["steps_per_second"],
-        "Share of time": [
-            f"time_{phase}" for phase in ("rollout", "critic", "oracle", "mixture", "bookkeeping")
-        ],
+        "Steps per second": "steps_per_second",
+        "Share in rollouts": "time_rollout",
+        "Share in the critic": "time_critic",
+        "Share in the oracle": "time_oracle",
     },
 }
-EXACT = {"Gaps": ["local_gap", "global_gap"], "Error of v_t": ["gradient_error"]}
+EXACT = {"Local gap": "local_gap", "V* − V": "global_gap", "Error of v_t": "gradient_error"}
 
 
 def tag(name: str) -> str:
@@ -63,8 +65,7 @@ class Dashboard:
         self.writer.add_custom_scalars(
             {
                 question: {
-                    title: ["Multiline", [f"{tag(name)}$" for name in names]]
-                    for title, names in charts.items()
+                    title: ["Multiline", [f"{tag(name)}$"]] for title, name in charts.items()
                 }
                 for question, charts in layout.items()
             }
