@@ -15,7 +15,8 @@ from vrcpi_torch.report.tables import Cell, Table
 
 OURS = "VR-CPI"
 PEERS = ("SB3 PPO", "SB3 DQN", "SBX PPO", "SBX DQN")
-SEEDS = range(100, 110)  # settings were tuned on seeds from 1,000 up
+SEEDS = range(200, 210)  # no setting was chosen by its result on these
+PEER_SEEDS = range(100, 110)
 
 
 def run(method: str, task: str, seed: int) -> dict[str, Any]:
@@ -83,6 +84,12 @@ def steadiness_table(runs: Sequence[tuple[Curve, float]]) -> Table:
     return Table([*header, "last policy: median", "worst", "solved"], rows)
 
 
+def seeds_for(method: str, task: str) -> range:
+    """Slow peers get three."""
+    quick = method == PEERS[0] and task in ("CartPole", "Acrobot")
+    return SEEDS if method == OURS else PEER_SEEDS if quick else PEER_SEEDS[:3]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
@@ -93,8 +100,7 @@ def main() -> None:
         {"method": method, "task": task, "seed": seed}
         for task in arguments.tasks
         for method in arguments.methods
-        for seed in SEEDS
-        if seed in SEEDS[:3] or method == OURS or (method == PEERS[0] and task in list(TASKS)[:2])
+        for seed in seeds_for(method, task)
     ]
     ledger.measure("race", run, jobs, arguments.workers)
     if OURS in arguments.methods:

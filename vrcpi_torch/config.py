@@ -46,14 +46,14 @@ class EnvConfig(Section):
 class AlgoConfig(Section):
     prefix = "algo."
     gamma: float = setting(0.995, "γ, the discount.", "[0, 1)")
-    eta: float = setting(0.2, "η, the weight with which each new policy joins.", "(0, 1]")
+    eta: float = setting(0.15, "η, the weight with which each new policy joins.", "(0, 1]")
     lam: float = setting(
-        0.1, "λ. The dataset decays by 1 − max(λ, 1/t) each iteration; 1 gives CPI.", "(0, 1]"
+        0.05, "λ. The dataset decays by 1 − max(λ, 1/t) each iteration; 1 gives CPI.", "(0, 1]"
     )
     hessian: bool = setting(True, "The Hessian term. Without it, what remains is momentum.")
-    floor: float = setting(0.1, "The share of every probability that is uniform.", "[0, 1]")
+    floor: float = setting(0.05, "The share of every probability that is uniform.", "[0, 1]")
     prune: float = setting(
-        0.01, "Total weight of the oldest components that the mixture may drop.", "[0, 0.5]"
+        0.02, "Total weight of the oldest components that the mixture may drop.", "[0, 0.5]"
     )
     capacity: int = setting(50_000, "Rows in the dataset. Past it, the oldest go.", POSITIVE)
     option: Literal[1, 2] = setting(
@@ -104,11 +104,11 @@ class QFunctionConfig(EstimatorConfig):
     batch: int = setting(128, "Transitions in each of those steps.", POSITIVE)
     lr: float = setting(8e-3, "The critic's learning rate at the start.", POSITIVE)
     lr_halved_after: int = setting(
-        150, "Iterations until that rate has halved. It falls as 1/t, to a tenth.", POSITIVE
+        80, "Iterations until that rate has halved. It falls as 1/t, to a tenth.", POSITIVE
     )
     trace: float = setting(1.0, "Retrace's λ: 0 gives one-step targets.", "[0, 1]")
     window: int = setting(32, "Steps over which a target is traced.", POSITIVE)
-    recency: float = setting(2.0, "Above 1, replay favours recent transitions.", "[1, inf)")
+    recency: float = setting(1.6, "Above 1, replay favours recent transitions.", "[1, inf)")
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class NeuralConfig(OracleConfig):
     batch: int = setting(128, "Rows in each of those steps.", POSITIVE)
     lr: float = setting(4e-3, "The learning rate.", POSITIVE)
     tau: float = setting(
-        0.7,
+        0.8,
         "τ, an entropy bonus in units of the mean gain. 0 is the paper's oracle.",
         NOT_NEGATIVE,
     )
