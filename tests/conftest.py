@@ -62,6 +62,7 @@ def ray_cluster():
         patch.setenv("HOME", home)
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # binds to loopback, on Linux too
+        patch.setenv("RAY_worker_niceness", "0")  # or other tests starve its workers
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
         import ray
 

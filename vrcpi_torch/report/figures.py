@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from vrcpi_torch.files import replacing
 from vrcpi_torch.report.curves import Curve, grouped
@@ -70,6 +70,10 @@ def plot_curves(
         )
         if against == "steps":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        if log:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            axes.xaxis.set_major_formatter(EngFormatter(sep="") if against == "steps" else "{x:g}")
+            axes.xaxis.set_minor_formatter("")
     save(figure, path)
 
 
