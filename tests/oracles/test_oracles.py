@@ -38,7 +38,10 @@ def test_the_oracle_meets_its_tolerance(config, tolerance):
 
 
 def test_the_network_is_warm_started_and_its_copies_are_frozen():
-    dataset, oracle = quadrants(), build_oracle(NeuralConfig(updates=5), box_format(2, 3), RNG(0))
+    dataset, oracle = (
+        quadrants(),
+        build_oracle(NeuralConfig(updates=5, tau=0), box_format(2, 3), RNG(0)),
+    )
     policies = [oracle.fit(dataset) for _ in range(12)]
     first, last = (
         measure_improvement(
