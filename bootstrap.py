@@ -7,7 +7,6 @@ python bootstrap.py lint                   ruff and mypy
 
 import hashlib
 import os
-import shutil
 import subprocess
 import sys
 import venv
@@ -41,12 +40,8 @@ def install(target: str) -> None:
         venv.create(VENV, with_pip=True)
     pip = "-m", "pip", "install", "--quiet"
     # On Linux, PyPI's torch brings gigabytes of CUDA. A mirror may have the CPU build itself.
-    wants_cpu_build = sys.platform == "linux" and not shutil.which("nvidia-smi")
-    if (
-        wants_cpu_build
-        and python("-m", "pip", "show", "torch", quiet=True)
-        and python(*pip, CPU_TORCH, quiet=True)
-    ):
+    needs_cpu_build = sys.platform == "linux" and python("-m", "pip", "show", "torch", quiet=True)
+    if needs_cpu_build and python(*pip, CPU_TORCH, quiet=True):
         python(*pip, CPU_TORCH, "--index-url", CPU_INDEX)
     if status := python(*pip, "--editable", target, cwd=ROOT):
         sys.exit(status)

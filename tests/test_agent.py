@@ -7,6 +7,8 @@ import pytest
 import torch
 from gymnasium.wrappers import TransformObservation, TransformReward
 
+from benchmarks.presets import exact_return
+from benchmarks.untuned import SparseReward
 from tests import zoo
 from tests.support import PARTS, agent_for, assert_identical
 from vrcpi_torch import VRCPI, UsageError, load_policy, make_agent
@@ -252,3 +254,13 @@ def test_two_threads_are_repeatable_too():
         for _ in range(2)
     )
     assert_identical(*(learner(agent.learn(1)) for agent in agents))
+
+
+def test_the_defaults_come_within_3_percent_of_taxis_optimum():
+    policy = VRCPI("Taxi-v4").learn(70_000).policy
+    assert exact_return("env=Taxi", policy) >= 0.97 * exact_return("env=Taxi", None)
+
+
+def test_the_defaults_find_a_sparse_reward():
+    policy = VRCPI(SparseReward).learn(50_000).policy
+    assert evaluate(policy, SparseReward, episodes=1).greedy.mean == 1
