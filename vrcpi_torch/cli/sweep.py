@@ -113,7 +113,7 @@ def _run_with_hydra(configs: list[Config], words: list[str], parent: Path) -> It
     finally:
         sys.argv[1:] = arguments
     for config in configs:
-        folder = Path(config.run_dir or "")
+        folder = run_folder.of(config)
         last = (run_folder.read_metrics(folder) or [{}])[-1]
         complete = run_folder.is_complete(config, last)
         error = None if complete else f"See the launcher's logs in {parent / '.hydra'}."

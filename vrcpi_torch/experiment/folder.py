@@ -18,6 +18,11 @@ CONFIG, METRICS = "config.yaml", "metrics.jsonl"
 Metrics = dict[str, float]
 
 
+def of(config: Config) -> Path:
+    """The folder of a run that has been given one, as every run of a sweep has."""
+    return Path(config.run_dir or "")
+
+
 def holds_run(folder: Path) -> bool:
     """A run exists once it has a checkpoint. Before that, there is nothing to lose."""
     return any((folder / name).exists() for name in (LAST, BEST))

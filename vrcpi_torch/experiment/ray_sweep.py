@@ -35,12 +35,12 @@ def run_on_ray(configs: Sequence[Config], jobs: int | None) -> Iterator[Result]:
                 folder = run_folder.create(config)
                 lock.enter_context(locked(folder))
             except UsageError as error:
-                yield Result(Path(config.run_dir or ""), False, error=str(error))
+                yield Result(run_folder.of(config), False, error=str(error))
                 continue
             running[leg.remote(config, _read(folder), LEG_SECONDS)] = config, lock
         for task in ray.wait(list(running))[0]:
             config, lock = running.pop(task)
-            folder = Path(config.run_dir or "")
+            folder = run_folder.of(config)
             with lock:
                 try:
                     result, files, more = ray.get(task)

@@ -70,7 +70,7 @@ def resume(
 
 def train_or_resume(config: Config, callback: Callback | None = None) -> Summary:
     """Quietly bring the run in `config.run_dir` to its end, from wherever it stands."""
-    folder = Path(config.run_dir or "")
+    folder = run_folder.of(config)
     if not run_folder.holds_run(folder):
         with closing(VRCPI(config=config)) as agent:
             return train(agent, callback, quiet=True)

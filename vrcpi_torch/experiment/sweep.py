@@ -12,6 +12,7 @@ from typing import Any
 
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
+from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.interrupts import deferred_stops
 
 
@@ -28,7 +29,7 @@ def run_job(config: Config, callback: Callable[..., object] | None = None) -> Re
     # Imported here, so that the process which only hands out the jobs does not wait for torch.
     from vrcpi_torch.experiment.run import train_or_resume
 
-    folder = Path(config.run_dir or "")
+    folder = run_folder.of(config)
     try:
         summary = train_or_resume(config, callback)
     except UsageError as error:
@@ -75,6 +76,6 @@ def _collect(receiver: Any, process: Any, config: Config) -> Result:
     except EOFError:
         process.join()
         error = f"Its process died with exit code {process.exitcode}."
-        return Result(Path(config.run_dir or ""), False, error=error)
+        return Result(run_folder.of(config), False, error=error)
     process.join()
     return result

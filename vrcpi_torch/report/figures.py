@@ -68,12 +68,12 @@ def plot_curves(
         axes.set(
             title=_plain(task), xlabel=label, ylabel="return", xscale="log" if log else "linear"
         )
-        if against == "steps":
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         if log:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-            axes.xaxis.set_major_formatter(EngFormatter(sep="") if against == "steps" else "{x:g}")
+            axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_formatter("")
+        if against == "steps":
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     save(figure, path)
 
 
