@@ -1,9 +1,14 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from tests import zoo
+from tests.support import agent_for
+from vrcpi_torch.experiment.run import train
 from vrcpi_torch.report import tables
-from vrcpi_torch.report.curves import UNSOLVED, Curve
+from vrcpi_torch.report.curves import UNSOLVED, Curve, read_runs
 from vrcpi_torch.report.statistics import bootstrap, improvement, interquartile_mean
 
 RNG = np.random.default_rng(0)
@@ -53,3 +58,10 @@ def test_users_text_stays_text():
 
 def test_a_folder_without_runs_is_refused(vrcpi):
     assert "no run in" in vrcpi.error("compare", ".")
+
+
+def test_runs_on_two_python_functions_are_not_taken_for_copies():
+    for length in (2, 3):
+        values = {"steps": 1, "run_dir": f"runs/{length}"}
+        train(agent_for(lambda length=length: zoo.Counter(length), values), quiet=True)
+    assert [run.scores[-1] for run in read_runs([Path("runs")])] == [2, 3]

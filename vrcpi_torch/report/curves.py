@@ -49,9 +49,9 @@ def read_runs(folders: Sequence[Path], threshold: float | None = None) -> list[C
             raise UsageError(f"There is no run in {folder}. Give a run's folder or a sweep's.")
         for run in found:
             config = _with_registered_id(run_folder.read_config(run))
-            runs.setdefault(
-                repr((frozen(config), config.steps)), (run, config)
-            )  # a copy is no new seed
+            # A copy is no new seed. But settings cannot tell two Python functions' runs apart.
+            identity = (frozen(config), config.steps) if config.env.id else run.resolve()
+            runs.setdefault(repr(identity), (run, config))
     keys = _telling_keys([config for _, config in runs.values()])
     return [_read(run, config, _method(config, keys), threshold) for run, config in runs.values()]
 
