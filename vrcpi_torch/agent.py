@@ -21,6 +21,7 @@ from vrcpi_torch.files import LAST, PathLike, locked
 from vrcpi_torch.imports import require_extra
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.catalogue import build_oracle, config_for
+from vrcpi_torch.placement import choose_device
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.settings import overridden
 from vrcpi_torch.stats import Stats
@@ -54,6 +55,7 @@ class VRCPI:
         estimator: str | None = None,
         oracle: str | type[Oracle] | None = None,
         restart: Restart | dict[str, Any] | None = None,
+        device: str | None = None,
         config: Config | None = None,
     ) -> None:
         settings = config.to_dict() if config else {}
@@ -63,6 +65,7 @@ class VRCPI:
             "algo.eta": eta,
             "algo.lam": lam,
             "env.count": num_envs,
+            "device": device,
         }
         for part, name in (("estimator", estimator), ("oracle", oracle)):
             if isinstance(name, str) and name != settings.get(part, {}).get("name"):
@@ -81,10 +84,12 @@ class VRCPI:
         self.envs = Environments(source, config.env.count, for_envs)
         with ExitStack() as on_error:
             on_error.callback(self.close)
+            self.device = choose_device(config, self.envs.spaces.format)
+            format = self.envs.spaces.format.on(self.device)
             self.algorithm = Algorithm(
                 config.algo,
-                build_estimator(config, self.envs, for_estimator),
-                build_oracle(config.oracle, self.envs.spaces.format, for_oracle, own_oracle),
+                build_estimator(config, self.envs, for_estimator, self.device),
+                build_oracle(config.oracle, format, for_oracle, own_oracle),
                 for_loop,
             )
             on_error.pop_all()
@@ -150,6 +155,7 @@ class VRCPI:
         oracle: type[Oracle] | None = None,
         restart: Restart | None = None,
         trust: Trust = False,
+        device: str = "auto",
     ) -> Self:
         """The agent in a checkpoint file, or in a run's `last.pt`.
 
@@ -157,6 +163,7 @@ class VRCPI:
         imported only if you repeat the name, or with `trust=True`.
         """
         record = checkpoint.read(path)
+        record["config"]["device"] = device
         return cls.from_record(record, env, oracle=oracle, restart=restart, trust=trust)
 
     @classmethod

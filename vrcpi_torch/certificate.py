@@ -55,7 +55,7 @@ def certify(
     if isinstance(searcher, NeuralConfig):  # the gap is about the best answer, not a smooth one
         searcher = replace(searcher, tau=searcher.tau / 10)
     for_envs, for_estimator, for_oracle = np.random.default_rng([seed, STREAM]).spawn(3)
-    source, mixture = EnvSource.of(config.env, env, restart), policy.mixture
+    source, mixture = EnvSource.of(config.env, env, restart), policy.on_host().mixture
     require_trust(source.user_names(besides=env), trust)
     count = min(batch, 4 * config.env.count)
     with closing(Environments(source, count, for_envs)) as envs, torch_threads(config.threads):

@@ -221,6 +221,9 @@ class Config(Section):
     target_return: float | None = setting(None, "Stop once an evaluation reaches this return.")
     max_seconds: float | None = setting(None, "Stop after this long, and save.", POSITIVE)
     threads: int = setting(1, "Threads for torch. Small networks are fastest on one.", POSITIVE)
+    device: Literal["auto", "cpu", "cuda"] = setting(
+        "auto", "Where to learn: `cpu`, `cuda`, or `auto`, which takes a GPU for large networks."
+    )
     env: EnvConfig = field(default_factory=EnvConfig)
     algo: AlgoConfig = field(default_factory=AlgoConfig)
     estimator: EstimatorConfig = field(default_factory=CriticConfig)
@@ -283,7 +286,7 @@ def _choose(group: str, name: Any, kinds: Mapping[str, type[P]]) -> type[P]:
 
 # What learning does not depend on, so that a resumed run may change it.
 ADJUSTABLE = (
-    *("steps", "run_dir", "checkpoint_every", "target_return", "max_seconds"),
+    *("steps", "run_dir", "checkpoint_every", "target_return", "max_seconds", "device"),
     *("env.backend", "env.workers", "evaluation."),
 )
 

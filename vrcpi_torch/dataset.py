@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.devices import sent
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.storage import Schema, Table
@@ -43,18 +44,20 @@ class Dataset(Stateful):
 
     saved = ("_table", "_next", "_scale", "_evicted", "_added")
 
-    def __init__(self, capacity: int, schema: Schema, label: Labeller) -> None:
+    def __init__(
+        self, capacity: int, schema: Schema, label: Labeller, device: torch.device
+    ) -> None:
         self.capacity, self._fields, self._label = capacity, list(schema), label
+        self._device = device
         weights: Schema = {"weight": ((), "float64"), "cumulative": ((), "float64")}
-        self._table = Table(capacity, {**schema, **weights})
+        self._table = Table(capacity, {**schema, **weights}, device)
         self._clear()
 
     def _clear(self) -> None:
         self._table.used = self._next = 0
         self._scale = 1.0
-        self._evicted = self._added = (
-            0.0  # the running sum before the oldest row, and at the newest
-        )
+        # The running sum before the oldest row, and at the newest.
+        self._evicted = self._added = 0.0
 
     def __len__(self) -> int:
         return self._table.used
@@ -89,10 +92,9 @@ class Dataset(Stateful):
         table, stored = self._table, weights / self._scale
         places = (self._next + torch.arange(len(stored))) % self.capacity
         if len(self) + len(stored) > self.capacity:
-            self._evicted = float(table["cumulative"][places[-1]])
+            self._evicted = float(table["cumulative"][int(places[-1])])
         cumulative = self._added + stored.cumsum(0)
-        for name, values in (fields | {"weight": stored, "cumulative": cumulative}).items():
-            table[name][places] = values
+        table.write(places, fields | {"weight": stored, "cumulative": cumulative})
         self._added = float(cumulative[-1])
         self._next = (self._next + len(stored)) % self.capacity
         table.used = min(self.capacity, len(self) + len(stored))
@@ -100,12 +102,12 @@ class Dataset(Stateful):
     def sample(self, count: int, rng: np.random.Generator) -> Batch:
         """Rows drawn by weight. Each gets an equal share of the total, so sums are unbiased."""
         places = self._draw(count, rng)
-        return self._read(places, torch.full((count,), self.weight / count, dtype=torch.float64))
+        return self._read(places, self._table["weight"].new_full((count,), self.weight / count))
 
     def batches(self) -> Iterator[Batch]:
         """Every row once, with its own weight, a few thousand at a time."""
         for start in range(0, len(self), CHUNK_ROWS):
-            places = torch.arange(start, min(start + CHUNK_ROWS, len(self)))
+            places = torch.arange(start, min(start + CHUNK_ROWS, len(self)), device=self._device)
             yield self._read(places, self._table["weight"][places] * self._scale)
 
     def effective_size(self, rng: np.random.Generator) -> float:
@@ -116,7 +118,9 @@ class Dataset(Stateful):
         return (self._added - self._evicted) / float(drawn.mean())
 
     def _draw(self, count: int, rng: np.random.Generator) -> Tensor:
-        points = self._evicted + torch.from_numpy(rng.random(count)) * (self._added - self._evicted)
+        points = sent(
+            self._evicted + rng.random(count) * (self._added - self._evicted), self._device
+        )
         cumulative = self._table["cumulative"][: len(self)]
         # The ring is two sorted runs: the older rows from `_next` on, then the newer before it.
         older, newer = cumulative[self._next :], cumulative[: self._next]
@@ -131,4 +135,6 @@ class Dataset(Stateful):
 def fixed_row_dataset(format: StateFormat, capacity: int) -> Dataset:
     """A dataset whose rows bring their own `states` and `gains`."""
     schema = {"states": ((format.row_bytes,), "uint8"), "gains": ((format.actions,), "float32")}
-    return Dataset(capacity, schema, lambda row: (format.decode(row["states"]), row["gains"]))
+    return Dataset(
+        capacity, schema, lambda row: (format.decode(row["states"]), row["gains"]), format.device
+    )

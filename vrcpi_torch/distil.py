@@ -29,7 +29,7 @@ def distil(
     if kind == "tree":
         require_extra("sklearn", "tree", "distil=tree")
     for_envs, rng = np.random.default_rng([seed, STREAM]).spawn(2)
-    teacher, format, count = policy.mixture, policy.spaces.format, policy.config.env.count
+    teacher, format, count = policy.on_host().mixture, policy.spaces.format, policy.config.env.count
     length = -(-steps // (ROUNDS * count))
     dataset, driver = fixed_row_dataset(format, ROUNDS * length * count), teacher
     with (

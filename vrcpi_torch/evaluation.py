@@ -99,7 +99,7 @@ class Evaluator:
         envs.rewind()
         quota = Quota(envs, self._episodes)
         while len(slots := quota.running()):
-            inputs = envs.spaces.format.decode(envs.states[slots])
+            inputs = policy.format.decode(envs.states[slots])
             envs.step(slots, policy.choose(inputs, greedy, rng))
         episodes = envs.take_finished()
         return Returns([e.total_reward for e in episodes], sum(e.truncated for e in episodes))

@@ -5,6 +5,7 @@ import numpy as np
 from vrcpi_torch.agent import VRCPI
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.dataset import Dataset
+from vrcpi_torch.devices import fetched
 from vrcpi_torch.envs.finite import FiniteBackend
 from vrcpi_torch.mixture import Mixture
 
@@ -13,7 +14,7 @@ class Truth:
     def __init__(self, agent: VRCPI, backend: FiniteBackend) -> None:
         self._algorithm = agent.algorithm
         self.mdp = backend.mdp.but(gamma=agent.config.algo.gamma)
-        self._states = backend.spaces.format.decode(backend.packed)
+        self._states = agent.policy.format.decode(backend.packed)
 
     @classmethod
     def of(cls, agent: VRCPI) -> "Truth | None":
@@ -22,7 +23,7 @@ class Truth:
 
     def tables(self, policy: Mixture) -> Array:
         """π_t and π_{t−1}: (2, S, A)."""
-        tables = policy.last_two(self._states).double().numpy()
+        tables = fetched(policy.last_two(self._states).double())
         return np.asarray(tables / tables.sum(2, keepdims=True))
 
     def estimate(self, dataset: Dataset) -> Array:
@@ -30,7 +31,7 @@ class Truth:
         totals = np.zeros_like(self.mdp.by_observation(self.mdp.r))
         for inputs, gains, weights in dataset.batches():
             assert inputs.codes is not None
-            np.add.at(totals, inputs.codes[:, 0].numpy(), (gains * weights[:, None]).numpy())
+            np.add.at(totals, fetched(inputs.codes[:, 0]), fetched(gains * weights[:, None]))
         return totals
 
     def gaps(self, floor: float = 0.0) -> dict[str, float]:

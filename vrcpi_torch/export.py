@@ -39,7 +39,7 @@ def export(policy: Policy, path: PathLike) -> dict[str, Tensor]:
     if path.suffix.lower() == ".pt":
         policy.save(path)
         return examples
-    module, arguments = _Program(policy).eval(), tuple(examples.values())
+    module, arguments = _Program(policy.on_host()).eval(), tuple(examples.values())
     module(*arguments)  # the mixture stacks its components on first use, which must not be traced
     shapes = (tuple({0: torch.export.Dim("batch")} for _ in arguments),)
     program = torch.export.export(module, arguments, dynamic_shapes=shapes)

@@ -41,6 +41,6 @@ def measure_improvement(
             gains.abs().amax(1),
             torch.special.entr(current).sum(1),
         ]
-        sums += torch.stack(terms).double() @ weights
+        sums += (torch.stack(terms).double() @ weights).cpu()
     advantage, missed, norm, entropy = sums.tolist()
     return Improvement(advantage, missed / norm if norm else 0.0, entropy / dataset.weight)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.arrays import Array, Tensors
+from vrcpi_torch.devices import HOST, moved, sent
 from vrcpi_torch.states import Inputs, StateFormat
 
 CHUNK_NUMBERS = 2**18  # in one layer of all components at once, to stay in the processor's cache
@@ -94,7 +95,7 @@ class Mixture:
     def in_one_pass(self, inputs: Inputs) -> Tensor:
         if not self.components:
             shape = (2, inputs.reals.shape[0], self.policy_class.format.actions)
-            return torch.zeros(shape) + self._uniform(inputs)
+            return inputs.reals.new_zeros(shape) + self._uniform(inputs)
         each = _legal(self._stack(inputs), inputs.masks)
         shares, rest = self._shares
         return (shares @ each.flatten(1)).view(2, *each.shape[1:]) + rest * self._uniform(inputs)
@@ -114,9 +115,9 @@ class Mixture:
         points = (np.arange(draws) + rng.random()) / draws * weights.sum()
         drawn = weights.cumsum().searchsorted(points, side="right").clip(max=len(weights) - 1)
         chosen = drawn[rng.integers(draws, size=count)]
-        result = torch.empty(count, self.policy_class.format.actions)
+        result = inputs.reals.new_empty(count, self.policy_class.format.actions)
         for k in np.unique(chosen):
-            rows = torch.from_numpy(np.flatnonzero(chosen == k))
+            rows = sent(np.flatnonzero(chosen == k), result.device)
             result[rows] = self.member(self.components[k], inputs.select(rows))
         rest = self._shares[1][0]
         return (1 - rest) * result + rest * self._uniform(inputs)
@@ -139,14 +140,17 @@ class Mixture:
         """The components' shares, (2, K), and the uniform policy's, (2, 1, 1)."""
         shares = (1 - self.floor) * self.weights
         rest = np.maximum(1 - shares.sum(1), 0).reshape(2, 1, 1)
-        return torch.from_numpy(shares).float(), torch.from_numpy(rest).float()
+        device = self.policy_class.format.device
+        return sent(shares, device).float(), sent(rest, device).float()
 
     def state_dict(self) -> dict[str, Any]:
         weights = torch.from_numpy(self.weights)
-        return {"components": list(self.components), "weights": weights, "pruned": self.pruned}
+        components = moved(list(self.components), HOST)
+        return {"components": components, "weights": weights, "pruned": self.pruned}
 
     def restored(self, state: dict[str, Any]) -> "Mixture":
-        components, weights = tuple(state["components"]), state["weights"].numpy()
+        components = moved(tuple(state["components"]), self.policy_class.format.device)
+        weights = state["weights"].numpy()
         return replace(self, components=components, weights=weights, pruned=state["pruned"])
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.devices import moved
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
@@ -49,7 +50,7 @@ class Network:
         for i, (fan_in, channels) in enumerate(stem.kernel_shapes() if stem else []):
             parameters[f"kernel{i}"] = normal(math.sqrt(2 / fan_in), fan_in, channels)
             parameters[f"offset{i}"] = torch.zeros(1, channels)
-        return parameters
+        return dict(moved(parameters, format.device))
 
     def __call__(self, parameters: Tensors, inputs: Inputs) -> Tensor:
         """(N, outputs), or (K, N, outputs) for K stacked networks and reals of shape (K, N, D)."""
@@ -65,6 +66,11 @@ class Network:
                 hidden = F.layer_norm(hidden, hidden.shape[-1:])
             hidden = affine(parameters[bias], hidden.relu_(), parameters[weight])
         return hidden
+
+
+def multiplications(format: StateFormat, stem: Stem | None, width: int) -> int:
+    """Roughly, in a `Network`'s pass over one state."""
+    return (format.reals + (stem.added_features() if stem else 0) + width) * width
 
 
 def softmax(logits: Tensor, masks: Tensor | None, log: bool = False) -> Tensor:
@@ -90,29 +96,28 @@ class InputMoments(Stateful):
 
     saved = ("_batches", "_mean", "_variance", "scaling")
 
-    def __init__(self, size: int, stem: Stem | None) -> None:
+    def __init__(self, format: StateFormat, stem: Stem | None) -> None:
         self._batches, self._stem = 0, stem
-        self._mean, self._variance = np.zeros((2, 1, size))
-        self.scaling: Tensors = {"shift": torch.zeros(1, size), "scale": torch.zeros(1, size)}
+        self._mean = torch.zeros(1, format.reals, dtype=torch.float64, device=format.device)
+        self._variance = self._mean.clone()
+        self.scaling: Tensors = {"shift": self._mean.float(), "scale": self._mean.float()}
 
     def update(self, reals: Tensor) -> None:
         self._batches += 1
-        rate, batch = 1 / self._batches, reals.numpy()
-        mean, variance = batch.mean(0, np.float64), batch.var(0, np.float64)
+        rate, batch = 1 / self._batches, reals.double()
+        mean = batch.mean(0)
+        variance = (batch - mean).square_().mean(0)
         if self._stem:
             pixels = self._stem.span
-            variance[pixels] = variance[pixels].mean() + mean[pixels].var()
+            variance[pixels] = variance[pixels].mean() + mean[pixels].var(correction=0)
             mean[pixels] = mean[pixels].mean()
         move = mean - self._mean
         self._mean += rate * move
         self._variance += rate * (variance + (1 - rate) * move**2 - self._variance)
-        deviation = np.sqrt(self._variance)
-        varies = deviation > 1e-7 * np.abs(self._mean) + 1e-30  # beyond float32's rounding
-        scale = np.divide(1, deviation, np.zeros_like(deviation), where=varies)
-        self.scaling = {
-            "shift": torch.from_numpy(self._mean).float(),
-            "scale": torch.from_numpy(scale).float(),
-        }
+        deviation = self._variance.sqrt()
+        varies = deviation > 1e-7 * self._mean.abs() + 1e-30  # beyond float32's rounding
+        scale = torch.where(varies, 1 / deviation, 0)
+        self.scaling = {"shift": self._mean.float(), "scale": scale.float()}
 
 
 class Trainer(Stateful):
@@ -124,7 +129,7 @@ class Trainer(Stateful):
         self.parameters = parameters
         self._means = [torch.zeros_like(tensor) for tensor in parameters.values()]
         self._squares = [torch.zeros_like(tensor) for tensor in parameters.values()]
-        self._steps = [torch.zeros(()) for _ in parameters]
+        self._steps = [tensor.new_zeros(()) for tensor in parameters.values()]
 
     def differentiable(self) -> Tensors:
         """The parameters' own memory, as leaves for autograd."""

@@ -1,7 +1,7 @@
 """A learnt policy as users meet it: the environment's observations in, its actions out."""
 
 from textwrap import indent
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from vrcpi_torch import checkpoint
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoint import Record, Trust
 from vrcpi_torch.config import Config
+from vrcpi_torch.devices import HOST, fetched, sent
 from vrcpi_torch.envs.observations import as_batch
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
@@ -17,7 +18,7 @@ from vrcpi_torch.files import BEST, PathLike
 from vrcpi_torch.mixture import Mixture, sample_actions
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.catalogue import build_oracle
-from vrcpi_torch.states import Inputs
+from vrcpi_torch.states import Inputs, StateFormat
 
 
 class Policy:
@@ -30,10 +31,19 @@ class Policy:
         """The environment's action for each column of `probabilities`."""
         return self.spaces.actions.table
 
+    @property
+    def format(self) -> StateFormat:
+        """The format that gives inputs on this policy's device."""
+        return self.mixture.policy_class.format
+
+    def on_host(self) -> "Policy":
+        kind = cast(type[Oracle], type(self.mixture.policy_class))
+        return self if self.format.device == HOST else self.restored(self.record(), kind)
+
     def probabilities(self, observations: Any, action_masks: Any = None) -> Array:
         """(A,) for one observation, (N, A) for a batch."""
         inputs, single = self._read(observations, action_masks)
-        probabilities = self.mixture.probabilities(inputs).numpy()
+        probabilities = fetched(self.mixture.probabilities(inputs))
         return probabilities[0] if single else probabilities
 
     def predict(
@@ -50,7 +60,7 @@ class Policy:
         return actions[0] if single else actions, None
 
     def choose(self, inputs: Inputs, greedy: bool, rng: np.random.Generator) -> Array:
-        probabilities = self.mixture.probabilities(inputs).numpy()
+        probabilities = fetched(self.mixture.probabilities(inputs))
         return probabilities.argmax(1) if greedy else sample_actions(probabilities, rng)
 
     def describe(self) -> str:
@@ -78,13 +88,21 @@ class Policy:
             "policy": self.mixture.state_dict(),
         }
 
+    @classmethod
+    def restored(cls, record: Record, oracle: type[Oracle] | None) -> "Policy":
+        """On the host. Without `oracle`, a class that the record names is imported."""
+        config, spaces = Config.from_dict(record["config"]), Spaces.restored(record["spaces"])
+        policy_class = build_oracle(config.oracle, spaces.format, np.random.default_rng(0), oracle)
+        mixture = Mixture.uniform(policy_class, config.algo.floor).restored(record["policy"])
+        return cls(mixture, spaces, config)
+
     def _read(self, observations: Any, action_masks: Any) -> tuple[Inputs, bool]:
-        format = self.spaces.format
+        format = self.format
         arrays, single = as_batch(format.leaves, observations)
         if not all(np.isfinite(array).all() for array in arrays):
             raise UsageError("An observation holds NaN or infinity.")
         tensors = [
-            torch.from_numpy(array.astype(leaf.dtype, copy=False))
+            sent(array.astype(leaf.dtype, copy=False), format.device)
             for leaf, array in zip(format.leaves, arrays, strict=True)
         ]
         masks = None if action_masks is None else self._read_masks(action_masks, len(arrays[0]))
@@ -97,7 +115,7 @@ class Policy:
         masks = self.spaces.actions.joint_masks(given)
         if not masks.any(1).all():
             raise UsageError("An action mask has no legal action.")
-        return torch.from_numpy(masks)
+        return sent(masks, self.format.device)
 
 
 def load_policy(
@@ -108,10 +126,9 @@ def load_policy(
     A policy of your own oracle needs that class as `oracle`, or `trust=True` to import it by name.
     """
     record = checkpoint.read(path, BEST)
-    config, spaces = Config.from_dict(record["config"]), Spaces.restored(record["spaces"])
-    if config.env.backend == "ray":  # evaluating it should not need the cluster
-        config = config.with_values({"env.backend": "local"})
+    config = Config.from_dict(record["config"])
     checkpoint.require_trust([] if oracle else config.oracle.user_names(), trust)
-    policy_class = build_oracle(config.oracle, spaces.format, np.random.default_rng(0), oracle)
-    mixture = Mixture.uniform(policy_class, config.algo.floor).restored(record["policy"])
-    return Policy(mixture, spaces, config)
+    policy = Policy.restored(record, oracle)
+    if config.env.backend == "ray":  # evaluating it should not need the cluster
+        policy.config = config.with_values({"env.backend": "local"})
+    return policy

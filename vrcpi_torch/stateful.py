@@ -5,11 +5,14 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
+from vrcpi_torch.devices import HOST, moved
+
 
 class Stateful:
     """A part whose future depends only on its constructor's arguments and on `saved`.
 
     An attribute may be another `Stateful`, a NumPy generator or array, or tensors and plain values.
+    Tensors are saved on the host, and return to the device of those that they replace.
     """
 
     saved: ClassVar[tuple[str, ...]] = ()
@@ -29,7 +32,7 @@ def _to_saved(value: Any) -> Any:
         return value.bit_generator.state
     if isinstance(value, np.ndarray):
         return torch.from_numpy(value.copy())
-    return value
+    return moved(value, HOST)
 
 
 def _from_saved(current: Any, saved: Any) -> Any:
@@ -41,4 +44,10 @@ def _from_saved(current: Any, saved: Any) -> Any:
         return current
     if isinstance(current, np.ndarray):
         return saved.numpy().copy()
-    return saved
+    return moved(saved, _device_of(current))
+
+
+def _device_of(value: Any) -> torch.device:
+    while isinstance(value, dict | list | tuple) and value:
+        value = next(iter(value.values() if isinstance(value, dict) else value))
+    return value.device if isinstance(value, torch.Tensor) else HOST

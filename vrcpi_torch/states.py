@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.arrays import Array
+from vrcpi_torch.devices import HOST, sent
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,17 @@ class Inputs(NamedTuple):
 
 
 class StateFormat:
-    def __init__(self, leaves: Sequence[Leaf], actions: int, masked: bool) -> None:
-        self.leaves, self.actions, self.masked = tuple(leaves), actions, masked
+    """It gives `Inputs` on its `device`, so whatever reads through it computes there."""
+
+    def __init__(
+        self, leaves: Sequence[Leaf], actions: int, masked: bool, device: torch.device = HOST
+    ) -> None:
+        self.leaves, self.actions, self.masked, self.device = tuple(leaves), actions, masked, device
         self.reals = sum(math.prod(leaf.shape) for leaf in leaves if not leaf.sizes)
         self.code_sizes = [size for leaf in leaves for size in leaf.sizes]
         self.categories = sum(self.code_sizes)
         starts = np.array([start for leaf in leaves for start in leaf.starts], np.int64)
-        self._code_shift = torch.from_numpy(np.cumsum([0, *self.code_sizes])[:-1] - starts)
+        self._code_shift = sent(np.cumsum([0, *self.code_sizes])[:-1] - starts, device)
 
         arrays = [(leaf.dtype, math.prod(leaf.shape)) for leaf in leaves]
         self._spans: list[tuple[slice, str]] = []
@@ -59,6 +64,9 @@ class StateFormat:
             size = count * np.dtype(dtype).itemsize
             self._spans.append((slice(self.row_bytes, self.row_bytes + size), dtype))
             self.row_bytes += -(-size // 4) * 4  # the next array must be aligned to be viewed
+
+    def on(self, device: torch.device) -> "StateFormat":
+        return StateFormat(self.leaves, self.actions, self.masked, device)
 
     def pack(self, arrays: Sequence[Array]) -> Array:
         """Rows from a batch of each leaf, followed by the masks if there are any."""
@@ -76,8 +84,8 @@ class StateFormat:
         return self.unpack(rows)[-1] if self.masked else np.ones((len(rows), self.actions), bool)
 
     def decode(self, rows: Array | Tensor) -> Inputs:
-        views = self.unpack(np.ascontiguousarray(rows))
-        arrays = [torch.from_numpy(view) for view in views]
+        rows = sent(rows, self.device)
+        arrays = [rows[:, span].view(getattr(torch, dtype)) for span, dtype in self._spans]
         masks = arrays.pop() if self.masked else None
         return self.inputs(arrays, masks)
 
@@ -87,7 +95,7 @@ class StateFormat:
         reals = [array.float() for leaf, array in pairs if not leaf.sizes]
         codes = [array for leaf, array in pairs if leaf.sizes]
         return Inputs(
-            _side_by_side(reals) if reals else torch.zeros(arrays[0].shape[0], 0),
+            _side_by_side(reals) if reals else arrays[0][:, :0].float(),
             _side_by_side(codes) + self._code_shift if codes else None,
             masks,
         )
@@ -96,8 +104,8 @@ class StateFormat:
         """(N, reals + categories): the numbers, then the categorical entries one-hot."""
         if inputs.codes is None:
             return inputs.reals
-        one_hot = torch.zeros(inputs.codes.shape[0], self.categories).scatter(1, inputs.codes, 1.0)
-        return torch.cat([inputs.reals, one_hot], 1)
+        one_hot = inputs.reals.new_zeros(inputs.codes.shape[0], self.categories)
+        return torch.cat([inputs.reals, one_hot.scatter(1, inputs.codes, 1.0)], 1)
 
 
 def _side_by_side(arrays: list[Tensor]) -> Tensor:

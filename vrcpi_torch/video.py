@@ -72,5 +72,5 @@ def _play(
         quota = Quota(envs, 1)
         while len(slots := quota.running()):
             yield env
-            envs.step(slots, policy.choose(envs.spaces.format.decode(envs.states), greedy, rng))
+            envs.step(slots, policy.choose(policy.format.decode(envs.states), greedy, rng))
         yield env

@@ -14,6 +14,7 @@ from tests.support import (
     table_mixture,
 )
 from vrcpi_torch.config import AlgoConfig, CriticConfig
+from vrcpi_torch.devices import HOST
 from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.estimators.critic import CriticEstimator, roll_out
 from vrcpi_torch.estimators.replay import Replay, Windows
@@ -103,7 +104,7 @@ def test_replay_holds_true_transitions_and_the_datasets_states(length, capacity)
     rng, envs = np.random.default_rng(0), environments(lambda: zoo.Counter(length), 3)
     policy, replay, places, states = (
         agent_for(zoo.Counter).algorithm.policy,
-        Replay(capacity, 3, 4),
+        Replay(capacity, 3, 4, HOST),
         [],
         [],
     )

@@ -9,6 +9,7 @@ import torch
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig
 from vrcpi_torch.dataset import Dataset, Rows, fixed_row_dataset
+from vrcpi_torch.devices import fetched
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.mixture import Mixture, sample_actions
 from vrcpi_torch.stateful import Stateful
@@ -16,9 +17,11 @@ from vrcpi_torch.stopwatch import Stopwatch
 
 
 class Estimator(Stateful, ABC):
-    def __init__(self, envs: Environments, algo: AlgoConfig, rng: np.random.Generator) -> None:
+    def __init__(
+        self, envs: Environments, algo: AlgoConfig, rng: np.random.Generator, device: torch.device
+    ) -> None:
         self.envs, self.algo, self.rng = envs, algo, rng
-        self.format = envs.spaces.format
+        self.format = envs.spaces.format.on(device)
         self.report: dict[str, float] = {}  # the last call's diagnostics, by name
 
     @abstractmethod
@@ -59,7 +62,7 @@ class Choice(NamedTuple):
 
 def choose(policy: Mixture, states: Array, b: Array, rng: np.random.Generator) -> Choice:
     """Draw an action in each state from π̄_b = π_t − bΔ, where Δ = π_t − π_{t−1}."""
-    current, previous = policy.last_two(policy.policy_class.format.decode(states)).numpy()
+    current, previous = fetched(policy.last_two(policy.policy_class.format.decode(states)))
     delta = current - previous
     probabilities = current - b[:, None] * delta
     actions = sample_actions(probabilities, rng)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 
 from vrcpi_torch.config import Config
 from vrcpi_torch.envs.vector import Environments
@@ -18,5 +19,7 @@ BUILT_IN: dict[str, Callable[..., Estimator]] = {
 }
 
 
-def build_estimator(config: Config, envs: Environments, rng: np.random.Generator) -> Estimator:
-    return BUILT_IN[config.estimator.name](envs, config.algo, config.estimator, rng)
+def build_estimator(
+    config: Config, envs: Environments, rng: np.random.Generator, device: torch.device
+) -> Estimator:
+    return BUILT_IN[config.estimator.name](envs, config.algo, config.estimator, rng, device)

@@ -11,6 +11,7 @@ from torch import Tensor
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.config import AlgoConfig, CriticConfig
 from vrcpi_torch.dataset import Dataset, Rows
+from vrcpi_torch.devices import HOST
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.estimators.base import Estimator, choose, share
 from vrcpi_torch.estimators.q_function import QFunction
@@ -24,14 +25,21 @@ class CriticEstimator(Estimator):
     saved = ("rng", "q")
 
     def __init__(
-        self, envs: Environments, algo: AlgoConfig, config: CriticConfig, rng: np.random.Generator
+        self,
+        envs: Environments,
+        algo: AlgoConfig,
+        config: CriticConfig,
+        rng: np.random.Generator,
+        device: torch.device = HOST,
     ) -> None:
-        super().__init__(envs, algo, rng)
+        super().__init__(envs, algo, rng, device)
         self._config = config
-        self.q = QFunction(envs, algo, config, config.curiosity, rng)
+        self.q = QFunction(self.format, envs.count, algo, config, config.curiosity, rng)
 
     def empty_dataset(self) -> Dataset:
-        return Dataset(self.algo.capacity, {"places": ((), "int64")}, self._label)
+        return Dataset(
+            self.algo.capacity, {"places": ((), "int64")}, self._label, self.format.device
+        )
 
     def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
         inputs = self.format.decode(self.q.replay.states(fields["places"]))

@@ -1,9 +1,9 @@
 """A bonus for rare states, for as long as the rewards have shown nothing worth going for."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from vrcpi_torch.devices import fetched, sent
 from vrcpi_torch.estimators.replay import Steps
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs
@@ -40,11 +40,12 @@ class Curiosity(Stateful):
 
     def bonus(self, inputs: Inputs, unit: float, rng: np.random.Generator) -> Tensor:
         """In proportion to 1/√n, where n of these standardised states share a random cell."""
-        reals = inputs.reals.numpy()
+        reals = inputs.reals
         axes = np.linalg.qr(rng.standard_normal((reals.shape[1], AXES)))[0]
-        cells = np.floor(reals @ axes / CELL + rng.random(axes.shape[1])).astype(np.int64)
+        projected = fetched(reals @ sent(axes, reals.device).float())
+        cells = np.floor(projected / CELL + rng.random(axes.shape[1])).astype(np.int64)
         if inputs.codes is not None:
-            cells = np.hstack([cells, inputs.codes.numpy()])
+            cells = np.hstack([cells, fetched(inputs.codes)])
         hashes = cells @ rng.integers(2**40, size=cells.shape[1])
         _, cell, counts = np.unique(hashes, return_inverse=True, return_counts=True)
         rarity = counts[cell] ** -0.5
@@ -53,4 +54,4 @@ class Curiosity(Stateful):
         bonus = (
             abs(self._usual) / unit * (rarity - 1) if self._usual else (1 - self._gamma) * rarity
         )
-        return torch.from_numpy(self.strength * bonus).float()
+        return sent(self.strength * bonus, reals.device).float()

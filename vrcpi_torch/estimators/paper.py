@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig, PaperConfig
 from vrcpi_torch.dataset import Rows
+from vrcpi_torch.devices import HOST, fetched
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.estimators.base import FixedRowEstimator, share
 from vrcpi_torch.estimators.samplers import Samples, h_sampler, q_sampler
@@ -26,9 +28,14 @@ class PaperEstimator(FixedRowEstimator):
     saved = ("rng",)
 
     def __init__(
-        self, envs: Environments, algo: AlgoConfig, config: PaperConfig, rng: np.random.Generator
+        self,
+        envs: Environments,
+        algo: AlgoConfig,
+        config: PaperConfig,
+        rng: np.random.Generator,
+        device: torch.device = HOST,
     ) -> None:
-        super().__init__(envs, algo, rng)
+        super().__init__(envs, algo, rng, device)
         self._count = config.samples
 
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
@@ -57,7 +64,7 @@ class PaperEstimator(FixedRowEstimator):
         states, actions, values = h.states[:, paid], h.actions[:, paid], factor * h.values[paid]
         deltas = []
         for probed, taken in zip(states, actions, strict=True):
-            current, previous = policy.last_two(self.format.decode(probed)).numpy()
+            current, previous = fetched(policy.last_two(self.format.decode(probed)))
             deltas.append((current - previous)[np.arange(len(taken)), taken])
         return [
             Spikes(states[0], actions[0], values * deltas[1]),

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vrcpi_torch.config import AlgoConfig, QFunctionConfig
-from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.devices import fetched, sent
 from vrcpi_torch.estimators.curiosity import Curiosity
 from vrcpi_torch.estimators.replay import Replay, Steps
 from vrcpi_torch.estimators.retrace import retrace
 from vrcpi_torch.mixture import Mixture
 from vrcpi_torch.networks import InputMoments, Network, Trainer, centred, minibatches, standardise
 from vrcpi_torch.stateful import Stateful
-from vrcpi_torch.states import Inputs
+from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
 
 ROUNDS = 2  # of fresh targets in each fit
@@ -44,23 +44,26 @@ class QFunction(Stateful):
 
     def __init__(
         self,
-        envs: Environments,
+        format: StateFormat,
+        rings: int,
         algo: AlgoConfig,
         config: QFunctionConfig,
         curiosity: float,
         rng: np.random.Generator,
     ) -> None:
-        self._format = format = envs.spaces.format
+        self._format = format
         self._gamma, self._config, self._rng = algo.gamma, config, rng
-        self.replay = Replay(algo.capacity, envs.count, format.row_bytes)
+        self.replay = Replay(algo.capacity, rings, format.row_bytes, format.device)
         self.curiosity = Curiosity(curiosity, algo.gamma)
         stem = Stem.of(format)
         self._network = Network(format, stem, config.width, 1 + format.actions, layer_norm=True)
         self._trainer = Trainer(self._network.initial(rng))
-        self._inputs = InputMoments(format.reals, stem)
+        self._inputs = InputMoments(format, stem)
         self._fits = 0
         self._unit, self._mean = 0.0, 0.0
-        self._scales = torch.ones(1 + format.actions)  # of V, then of each advantage
+        self._scales = torch.ones(
+            1 + format.actions, device=format.device
+        )  # of V, then of each advantage
 
     def __call__(self, inputs: Inputs, pi: Tensor) -> Tensor:
         """Q(s, ·), given the policy's probabilities: (N, A)."""
@@ -115,9 +118,9 @@ class QFunction(Stateful):
         targets = retrace(
             windows, q.unflatten(0, shape), pi.unflatten(0, shape), self._gamma, config.trace
         )
-        rows = torch.from_numpy(rng.permutation(np.flatnonzero(windows.chances[:-1].numpy())))
+        rows = sent(rng.permutation(np.flatnonzero(fetched(windows.chances[:-1]))), q.device)
         actions = windows.actions.flatten()[rows]
-        readouts = (-pi[rows]).scatter_add_(1, actions[:, None], torch.ones(len(rows), 1))
+        readouts = (-pi[rows]).scatter_add_(1, actions[:, None], q.new_ones(len(rows), 1))
         return Examples(
             inputs.select(rows), readouts, targets.flatten()[rows], v[rows], q[rows, actions]
         )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.arrays import Array
+from vrcpi_torch.devices import sent
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.storage import Table
 
@@ -47,7 +48,7 @@ class Replay(Stateful):
 
     saved = ("_table", "_heads")
 
-    def __init__(self, capacity: int, rings: int, row_bytes: int) -> None:
+    def __init__(self, capacity: int, rings: int, row_bytes: int, device: torch.device) -> None:
         self._rings, self._length = rings, 2 * -(-capacity // rings) + 4
         schema = {
             "states": ((row_bytes,), "uint8"),
@@ -56,7 +57,8 @@ class Replay(Stateful):
             "rewards": ((), "float64"),
             "terminated": ((), "bool"),
         }
-        self._table = Table(self._length * rings, schema)
+        self._table = Table(self._length * rings, schema, device)
+        self._device = device
         self._heads = np.full(rings, -1)  # the time of each ring's newest state
 
     def add(self, steps: Steps) -> Tensor:
@@ -72,10 +74,9 @@ class Replay(Stateful):
 
         kept = times > self._heads[steps.slots] - self._length  # a batch may outgrow its ring
         places, after = self._place(times, steps.slots), self._place(times + 1, steps.slots)
-        self._table["states"].numpy()[after[kept]] = steps.successors[kept]
-        self._table["chances"].numpy()[after[kept]] = 0
-        for name in Windows._fields:
-            self._table[name].numpy()[places[kept]] = getattr(steps, name)[kept]
+        unplayed = {"states": steps.successors[kept], "chances": np.zeros(kept.sum())}
+        self._table.write(after[kept], unplayed)
+        self._table.write(places[kept], {key: getattr(steps, key)[kept] for key in Windows._fields})
         return torch.from_numpy(places)
 
     def states(self, places: Tensor) -> Tensor:
@@ -90,14 +91,14 @@ class Replay(Stateful):
         ages = (rng.random(count) ** recency * (spans + length - 1)).astype(np.int64)
         times = heads - 1 - ages + np.arange(length + 1)[:, None]
         inside = times.clip(heads - spans, heads)
-        places = torch.from_numpy(self._place(inside, rings))
+        places = sent(self._place(inside, rings), self._device)
         windows = Windows(
             *(
                 self._table[name].index_select(0, places.flatten()).unflatten(0, places.shape)
                 for name in Windows._fields
             )
         )
-        return windows._replace(chances=windows.chances * torch.from_numpy(times == inside))
+        return windows._replace(chances=windows.chances * sent(times == inside, self._device))
 
     def _place(self, times: Array, rings: Array) -> Array:
         return np.asarray(times % self._length * self._rings + rings)

@@ -12,6 +12,7 @@ import torch
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig, TrajectoryConfig
 from vrcpi_torch.dataset import Rows
+from vrcpi_torch.devices import HOST, fetched, sent
 from vrcpi_torch.envs.vector import Environments, Quota
 from vrcpi_torch.estimators.base import FixedRowEstimator, choose, share
 from vrcpi_torch.estimators.q_function import QFunction
@@ -57,11 +58,14 @@ class TrajectoryEstimator(FixedRowEstimator):
         algo: AlgoConfig,
         config: TrajectoryConfig,
         rng: np.random.Generator,
+        device: torch.device = HOST,
     ) -> None:
-        super().__init__(envs, algo, rng)
+        super().__init__(envs, algo, rng, device)
         self._count = config.episodes
         self._full_length = math.ceil(FULL_HORIZONS / (1 - algo.gamma))
-        self.q = QFunction(envs, algo, config, 0.0, rng) if config.critic else None
+        self.q = (
+            QFunction(self.format, envs.count, algo, config, 0.0, rng) if config.critic else None
+        )
         self._baseline = 0.0  # without a critic: the last batch's mean return-to-go
 
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
@@ -109,9 +113,9 @@ class TrajectoryEstimator(FixedRowEstimator):
         inputs = self.format.decode(states)
         current, previous = policy.last_two(inputs).double()
         delta = current - previous
-        pi = current - torch.from_numpy(b)[:, None] * delta
+        pi = current - sent(b, self.format.device)[:, None] * delta
         q = torch.full_like(pi, self._baseline) if self.q is None else self.q(inputs, pi)
-        return q.numpy(), (q * pi).sum(1).numpy(), delta.numpy()
+        return fetched(q), fetched((q * pi).sum(1)), fetched(delta)
 
     def _play(self, policy: Mixture, b: Array) -> Episodes:
         envs, quota = self.envs, Quota(self.envs, len(b))

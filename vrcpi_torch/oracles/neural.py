@@ -41,7 +41,7 @@ class NeuralOracle(Oracle):
             )
         self._network = Network(format, stem, config.width, format.actions, layer_norm=False)
         self._trainer = Trainer(self._network.initial(rng))
-        self._inputs = InputMoments(format.reals, stem)
+        self._inputs = InputMoments(format, stem)
         self._calls = 0
 
     def fit(self, dataset: Dataset) -> Tensors:

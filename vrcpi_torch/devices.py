@@ -1,0 +1,35 @@
+"""Moving numbers between the host, where environments and random draws are, and a device."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vrcpi_torch.arrays import Array
+
+HOST = torch.device("cpu")
+
+
+def gpu() -> torch.device | None:
+    return torch.device("cuda") if torch.cuda.is_available() else None
+
+
+def sent(array: Array | Tensor, device: torch.device) -> Tensor:
+    """The host does not wait for the device's queue. On the host itself, nothing is copied."""
+    tensor = array if isinstance(array, Tensor) else torch.from_numpy(array)
+    return tensor.to(device, non_blocking=tensor.is_cpu)
+
+
+def fetched(tensor: Tensor) -> Array:
+    """The host waits for the device."""
+    return tensor.cpu().numpy()
+
+
+def moved(value: Any, device: torch.device) -> Any:
+    """`value` with every tensor in its dicts, lists and tuples on `device`."""
+    if isinstance(value, Mapping):
+        return {key: moved(part, device) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(moved(part, device) for part in value)
+    return sent(value, device) if isinstance(value, Tensor) else value
