@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
@@ -54,17 +55,23 @@ class Stem:
         return int(sides.prod()) * self.layers[-1][2] - math.prod(self.shape)
 
     def __call__(self, parameters: Tensors, reals: Tensor) -> Tensor:
-        """Patches times weights, so that K stacked networks take one pass here too."""
+        """K stacked networks are the K groups of one convolution."""
+        groups = reals.shape[0] if reals.ndim == 3 else 1
         height, width, channels = self.shape
-        image = reals[..., self.span]
+        pixels = reals.reshape(groups, *reals.shape[-2:])[..., self.span]
         if self.channels_first:
-            image = image.unflatten(-1, (channels, height, width)).movedim(-3, -1)
+            pixels = pixels.unflatten(-1, (channels, height, width)).movedim(2, -1)
         else:
-            image = image.unflatten(-1, self.shape)
-        for i, (kernel, stride, _) in enumerate(self.layers):
-            patches = image.unfold(-3, kernel, stride).unfold(-3, kernel, stride)
-            rows = patches.movedim(-3, -1).flatten(-3).flatten(-4, -2)
-            mixed = rows @ parameters[f"kernel{i}"] + parameters[f"offset{i}"]
-            image = mixed.relu_().unflatten(-2, patches.shape[-6:-3])
+            pixels = pixels.unflatten(-1, self.shape)
+        # Channels stay last in memory, where convolutions are fastest.
+        image = pixels.movedim(0, -2).flatten(-2).movedim(-1, 1)
+        for i, (side, stride, outputs) in enumerate(self.layers):
+            kernels = parameters[f"kernel{i}"].mT.reshape(groups * outputs, side, side, -1)
+            offsets = parameters[f"offset{i}"].flatten()
+            image = F.conv2d(image, kernels.movedim(-1, 1), offsets, stride, groups=groups).relu_()
+        features = image.movedim(1, -1).unflatten(-1, (groups, -1)).movedim(-2, 0).flatten(2)
+        features = features if reals.ndim == 3 else features.squeeze(0)
+        if reals.shape[-1] == math.prod(self.shape):
+            return features
         others = reals[..., : self.span.start], reals[..., self.span.stop :]
-        return torch.cat([image.flatten(-3), *others], -1)
+        return torch.cat([features, *others], -1)
