@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import ledger
-from benchmarks.referee import TASKS, Point, Referee, as_curve, greedy_score
+from benchmarks.referee import TASKS, Point, Referee, as_curve, mean_return
 from vrcpi_torch import make_agent
 from vrcpi_torch.report.curves import Curve, grouped
 from vrcpi_torch.report.figures import plot_curves
@@ -15,7 +15,7 @@ from vrcpi_torch.report.tables import Cell, Table
 
 OURS = "VR-CPI"
 PEERS = ("SB3 PPO", "SB3 DQN", "SBX PPO", "SBX DQN")
-SEEDS = range(200, 210)  # no setting was chosen by its result on these
+SEEDS = range(400, 410)  # no setting was chosen by its result on these
 PEER_SEEDS = range(100, 110)
 
 
@@ -42,7 +42,7 @@ def run_ours(task: str, seed: int, words: list[str], whole: bool) -> tuple[list[
 
     referee = Referee(TASKS[task])
     agent.learn(TASKS[task].budget, watch)
-    return referee.points, greedy_score(TASKS[task].id, act, 100, seed) if whole else np.nan
+    return referee.points, mean_return(TASKS[task].id, act, 100, seed) if whole else np.nan
 
 
 def race_table(curves: Sequence[Curve]) -> Table:

@@ -37,7 +37,7 @@ TASKS = {
 }
 
 
-def greedy_score(env_id: str, act: Act, episodes: int, seed: int) -> float:
+def mean_return(env_id: str, act: Act, episodes: int, seed: int) -> float:
     source = EnvSource(EnvConfig(id=env_id))
     with closing(Environments(source, episodes, np.random.default_rng(seed))) as envs:
         quota, format = Quota(envs, episodes), envs.spaces.format
@@ -68,6 +68,6 @@ class Referee:
         if steps >= self._due:
             self._seconds += time.process_time() - self._since
             self._due += self.task.interval
-            self.points.append((steps, self._seconds, greedy_score(self.task.id, act, 20, steps)))
+            self.points.append((steps, self._seconds, mean_return(self.task.id, act, 20, steps)))
             self.solved = solving_point(self.points, self.task.threshold) is not None
             self._since = time.process_time()

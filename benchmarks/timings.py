@@ -20,7 +20,7 @@ from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 
 ROOT = Path(__file__).parents[1]
-SEEDS = range(200, 205)
+SEEDS = range(400, 405)
 Rows = Iterator[list[Cell]]
 
 

@@ -5,4 +5,5 @@ defaults:
   - env: null
   - oracle: null
   - estimator: null
+  - preset: null
   - algo: vrcpi

@@ -4,11 +4,12 @@ import torch
 
 from vrcpi_torch import UsageError
 from vrcpi_torch.dataset import Dataset, Rows
+from vrcpi_torch.devices import HOST
 
 
 def numbered(capacity):
     """A dataset whose gains are the rows' serial numbers."""
-    return Dataset(capacity, {"number": ((), "int64")}, lambda row: (None, row["number"]))
+    return Dataset(capacity, {"number": ((), "int64")}, lambda row: (None, row["number"]), HOST)
 
 
 def add(dataset, first, weights):

@@ -11,12 +11,19 @@ from vrcpi_torch.states import Leaf, StateFormat
 from vrcpi_torch.stem import Stem
 
 
-@pytest.mark.parametrize(("shape", "first"), [((10, 9, 4), False), ((3, 40, 44), True)])
-def test_the_stem_is_a_convolution_and_stacks(shape, first):
+@pytest.mark.parametrize(
+    ("shape", "first", "kind", "pooled"),
+    [
+        ((10, 9, 4), False, "plain", False),
+        ((10, 9, 4), False, "pooled", True),
+        ((3, 40, 44), True, "pooled", False),
+    ],
+)
+def test_the_stem_is_a_convolution_and_stacks(shape, first, kind, pooled):
     format = StateFormat(
         [Leaf(("x",), (2,), "float32"), Leaf(("image",), shape, "uint8")], 2, False
     )
-    stem, rng = Stem.of(format), np.random.default_rng(0)
+    stem, rng = Stem.of(format, kind), np.random.default_rng(0)
     networks = [Network(format, stem, 4, 2, False).initial(rng) for _ in range(2)]
     reals = torch.from_numpy(rng.normal(size=(2, 5, format.reals))).float()
     together = stem(stacked(networks), reals)
@@ -26,7 +33,11 @@ def test_the_stem_is_a_convolution_and_stacks(shape, first):
         for i, (kernel, stride, channels) in enumerate(stem.layers):
             weight = parameters[f"kernel{i}"].view(kernel, kernel, -1, channels).permute(3, 2, 0, 1)
             image = F.conv2d(image, weight, stride=stride).relu()
-        expected = torch.cat([image.permute(0, 2, 3, 1).flatten(1), inputs[:, :2]], 1)
+        expected = image.permute(0, 2, 3, 1).flatten(1)
+        if pooled:
+            expected = torch.cat([expected, 3 * image.amax((2, 3))], 1)
+            expected = F.layer_norm(expected, expected.shape[1:])
+        expected = torch.cat([expected, inputs[:, :2]], 1)
         torch.testing.assert_close(features, expected, atol=1e-4, rtol=0)
         torch.testing.assert_close(stem(parameters, inputs), expected, atol=1e-4, rtol=0)
 

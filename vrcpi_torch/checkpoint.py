@@ -8,9 +8,10 @@ import torch
 
 from vrcpi_torch.errors import UsageError, first_line
 from vrcpi_torch.files import BEST, LAST, PathLike, replacing
+from vrcpi_torch.migrations import from_version_1
 
 FORMAT = "vrcpi-torch"
-VERSION = 1
+VERSION = 2
 
 Record = dict[str, Any]
 
@@ -55,9 +56,11 @@ def read(path: PathLike, prefer: str = LAST) -> Record:
         ) from None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise UsageError(f"{file} is not a checkpoint of vrcpi-torch.")
+    if record.get("version") == 1:
+        record = from_version_1(record)
     if record.get("version") != VERSION:
         raise UsageError(
-            f"{file} has format version {record.get('version')!r}, and this release reads version "
+            f"{file} has format version {record.get('version')!r}, and this release reads up to "
             f"{VERSION}. Upgrade vrcpi-torch."
         )
     return record

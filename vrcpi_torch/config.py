@@ -46,14 +46,14 @@ class EnvConfig(Section):
 class AlgoConfig(Section):
     prefix = "algo."
     gamma: float = setting(0.995, "γ, the discount.", "[0, 1)")
-    eta: float = setting(0.15, "η, the weight with which each new policy joins.", "(0, 1]")
+    eta: float = setting(0.14, "η, the weight with which each new policy joins.", "(0, 1]")
     lam: float = setting(
-        0.05, "λ. The dataset decays by 1 − max(λ, 1/t) each iteration; 1 gives CPI.", "(0, 1]"
+        0.04, "λ. The dataset decays by 1 − max(λ, 1/t) each iteration; 1 gives CPI.", "(0, 1]"
     )
     hessian: bool = setting(True, "The Hessian term. Without it, what remains is momentum.")
-    floor: float = setting(0.05, "The share of every probability that is uniform.", "[0, 1]")
+    floor: float = setting(0.015, "The share of every probability that is uniform.", "[0, 1]")
     prune: float = setting(
-        0.02, "Total weight of the oldest components that the mixture may drop.", "[0, 0.5]"
+        0.05, "Total weight of the oldest components that the mixture may drop.", "[0, 0.5]"
     )
     capacity: int = setting(50_000, "Rows in the dataset. Past it, the oldest go.", POSITIVE)
     option: Literal[1, 2] = setting(
@@ -104,11 +104,13 @@ class QFunctionConfig(EstimatorConfig):
     batch: int = setting(128, "Transitions in each of those steps.", POSITIVE)
     lr: float = setting(8e-3, "The critic's learning rate at the start.", POSITIVE)
     lr_halved_after: int = setting(
-        80, "Iterations until that rate has halved. It falls as 1/t, to a tenth.", POSITIVE
+        80, "Iterations until that rate has halved. It falls as 1/t, to a twentieth.", POSITIVE
     )
+    weight_decay: float = setting(0.0, "Decoupled, as in AdamW.", "[0, 1]")
     trace: float = setting(1.0, "Retrace's λ: 0 gives one-step targets.", "[0, 1]")
-    window: int = setting(32, "Steps over which a target is traced.", POSITIVE)
-    recency: float = setting(1.6, "Above 1, replay favours recent transitions.", "[1, inf)")
+    window: int = setting(20, "Steps over which a target is traced.", POSITIVE)
+    recency: float = setting(2.0, "Above 1, replay favours recent transitions.", "[1, inf)")
+    stem: Literal["pooled", "plain"] = setting("pooled", "As `oracle.stem`, for the critic.")
 
 
 @dataclass(frozen=True)
@@ -160,17 +162,27 @@ class OracleConfig(PartConfig):
 @dataclass(frozen=True)
 class NeuralConfig(OracleConfig):
     name: str = "neural"  # conv for images, and otherwise mlp
-    width: int = setting(64, "Units in each of the policy's two hidden layers.", POSITIVE)
+    width: int = setting(32, "Units in each of the policy's two hidden layers.", POSITIVE)
     updates: int = setting(8, "Gradient steps in each call.", POSITIVE)
     batch: int = setting(128, "Rows in each of those steps.", POSITIVE)
-    lr: float = setting(4e-3, "The learning rate.", POSITIVE)
+    lr: float = setting(8e-3, "The learning rate at the start.", POSITIVE)
+    lr_halved_after: int = setting(120, "Calls until that rate has halved.", POSITIVE)
+    weight_decay: float = setting(0.0, "Decoupled, as in AdamW.", "[0, 1]")
     tau: float = setting(
         0.8,
         "τ, an entropy bonus in units of the mean gain. 0 is the paper's oracle.",
         NOT_NEGATIVE,
     )
     tau_cools_over: int = setting(
-        100, "τ falls towards a quarter of itself, and is halfway after this many calls.", POSITIVE
+        22,
+        "Calls until the answer's temperature is τ/2. Its logits are multiplied by 1 + calls/this, "
+        "up to 30.",
+        POSITIVE,
+    )
+    stem: Literal["pooled", "plain"] = setting(
+        "pooled",
+        "For images under 36 pixels a side. `plain` is MinAtar's convolution; `pooled` has twice "
+        "the channels, adds each one's maximum, and normalises.",
     )
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.optim.adam import adam
 
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.devices import moved
@@ -16,7 +15,8 @@ from vrcpi_torch.stem import Stem
 
 LARGEST_INPUT = 10.0  # in standard deviations
 BIAS_SPREAD = 0.5  # so that the units bend at different places
-MOMENTUM = 0.6  # Adam's β₁, low because the objective changes every few steps
+POOLED_GAIN = 0.3  # its output is normalised, so small kernels only learn sooner
+MOST_ROTATED_ROWS = 256  # past that, rotating a gradient costs more than computing it
 
 
 class Network:
@@ -48,7 +48,8 @@ class Network:
         if format.categories:
             parameters["embedding"] = normal(first, format.categories, width)
         for i, (fan_in, channels) in enumerate(stem.kernel_shapes() if stem else []):
-            parameters[f"kernel{i}"] = normal(math.sqrt(2 / fan_in), fan_in, channels)
+            gain = POOLED_GAIN if stem and stem.pooled else 1
+            parameters[f"kernel{i}"] = normal(gain * math.sqrt(2 / fan_in), fan_in, channels)
             parameters[f"offset{i}"] = torch.zeros(1, channels)
         return dict(moved(parameters, format.device))
 
@@ -66,6 +67,12 @@ class Network:
                 hidden = F.layer_norm(hidden, hidden.shape[-1:])
             hidden = affine(parameters[bias], hidden.relu_(), parameters[weight])
         return hidden
+
+
+def small_matrices(parameters: Tensors) -> list[str]:
+    """The names of the weights that a `Trainer` can rotate at little cost."""
+    weights = (name for name in parameters if name.startswith(("w", "kernel")))
+    return [name for name in weights if 0 < len(parameters[name]) <= MOST_ROTATED_ROWS]
 
 
 def multiplications(format: StateFormat, stem: Stem | None, width: int) -> int:
@@ -92,6 +99,7 @@ class InputMoments(Stateful):
     """The mean and variance of each real input over all batches so far, batches weighing alike.
 
     An image's pixels share theirs, or a convolution would see the same thing differently by place.
+    For a pooled stem they are not shifted, so that an empty cell stays 0.
     """
 
     saved = ("_batches", "_mean", "_variance", "scaling")
@@ -110,7 +118,7 @@ class InputMoments(Stateful):
         if self._stem:
             pixels = self._stem.span
             variance[pixels] = variance[pixels].mean() + mean[pixels].var(correction=0)
-            mean[pixels] = mean[pixels].mean()
+            mean[pixels] = 0 if self._stem.pooled else mean[pixels].mean()
         move = mean - self._mean
         self._mean += rate * move
         self._variance += rate * (variance + (1 - rate) * move**2 - self._variance)
@@ -118,41 +126,6 @@ class InputMoments(Stateful):
         varies = deviation > 1e-7 * self._mean.abs() + 1e-30  # beyond float32's rounding
         scale = torch.where(varies, 1 / deviation, 0)
         self.scaling = {"shift": self._mean.float(), "scale": scale.float()}
-
-
-class Trainer(Stateful):
-    """Parameters with their Adam state. `torch.optim.Adam` would cost a second to import."""
-
-    saved = ("parameters", "_means", "_squares", "_steps")
-
-    def __init__(self, parameters: Tensors) -> None:
-        self.parameters = parameters
-        self._means = [torch.zeros_like(tensor) for tensor in parameters.values()]
-        self._squares = [torch.zeros_like(tensor) for tensor in parameters.values()]
-        self._steps = [tensor.new_zeros(()) for tensor in parameters.values()]
-
-    def differentiable(self) -> Tensors:
-        """The parameters' own memory, as leaves for autograd."""
-        return {name: value.detach().requires_grad_() for name, value in self.parameters.items()}
-
-    def descend(self, loss: Tensor, leaves: Tensors, rate: float) -> None:
-        gradients = torch.autograd.grad(loss, list(leaves.values()))
-        adam(
-            list(self.parameters.values()),
-            [gradient.contiguous() for gradient in gradients],  # the fused step ignores strides
-            self._means,
-            self._squares,
-            [],
-            self._steps,
-            fused=True,
-            amsgrad=False,
-            beta1=MOMENTUM,
-            beta2=0.999,
-            lr=rate,
-            weight_decay=0.0,
-            eps=1e-8,
-            maximize=False,
-        )
 
 
 def minibatches(inputs: Inputs, count: int) -> list[Inputs]:

@@ -12,7 +12,7 @@ class Stateful:
     """A part whose future depends only on its constructor's arguments and on `saved`.
 
     An attribute may be another `Stateful`, a NumPy generator or array, or tensors and plain values.
-    Tensors are saved on the host, and return to the device of those that they replace.
+    Tensors are saved on the host, and return to the device of the part's own.
     """
 
     saved: ClassVar[tuple[str, ...]] = ()
@@ -21,8 +21,9 @@ class Stateful:
         return {name: _to_saved(getattr(self, name)) for name in self.saved}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        device = _device_of([getattr(self, name) for name in self.saved])
         for name in self.saved:
-            setattr(self, name, _from_saved(getattr(self, name), state[name]))
+            setattr(self, name, _from_saved(getattr(self, name), state[name], device))
 
 
 def _to_saved(value: Any) -> Any:
@@ -35,7 +36,7 @@ def _to_saved(value: Any) -> Any:
     return moved(value, HOST)
 
 
-def _from_saved(current: Any, saved: Any) -> Any:
+def _from_saved(current: Any, saved: Any, device: torch.device | None) -> Any:
     if isinstance(current, Stateful):
         current.load_state_dict(saved)
         return current
@@ -44,10 +45,12 @@ def _from_saved(current: Any, saved: Any) -> Any:
         return current
     if isinstance(current, np.ndarray):
         return saved.numpy().copy()
-    return moved(saved, _device_of(current))
+    return moved(saved, device or HOST)
 
 
-def _device_of(value: Any) -> torch.device:
-    while isinstance(value, dict | list | tuple) and value:
-        value = next(iter(value.values() if isinstance(value, dict) else value))
-    return value.device if isinstance(value, torch.Tensor) else HOST
+def _device_of(value: Any) -> torch.device | None:
+    """That of the first tensor in `value`."""
+    if isinstance(value, dict | list | tuple):
+        parts = value.values() if isinstance(value, dict) else value
+        return next(filter(None, map(_device_of, parts)), None)
+    return value.device if isinstance(value, torch.Tensor) else None

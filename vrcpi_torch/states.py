@@ -84,6 +84,8 @@ class StateFormat:
         return self.unpack(rows)[-1] if self.masked else np.ones((len(rows), self.actions), bool)
 
     def decode(self, rows: Array | Tensor) -> Inputs:
+        if not len(rows):  # NumPy gives an empty array strides that torch cannot view
+            rows = torch.empty(0, self.row_bytes, dtype=torch.uint8)
         rows = sent(rows, self.device)
         arrays = [rows[:, span].view(getattr(torch, dtype)) for span, dtype in self._spans]
         masks = arrays.pop() if self.masked else None

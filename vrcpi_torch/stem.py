@@ -16,16 +16,24 @@ SMALLEST_SIDE = 8
 SCREEN_LAYERS = ((8, 4, 32), (4, 2, 64), (3, 1, 64))
 SCREEN_SIDE = 36  # the least that those three fit
 GRID_LAYERS = ((3, 1, 16),)
+POOLED_LAYERS = ((3, 1, 32),)
+POOLED_WEIGHT = 3  # of a channel's maximum, which is one feature beside all of its places
 
 
 @dataclass(frozen=True)
 class Stem:
+    """A pooled stem adds each channel's largest response anywhere, and normalises its output.
+
+    What it learns of neighbouring objects then holds all over the grid.
+    """
+
     span: slice  # of the image among the real inputs
     shape: tuple[int, ...]  # height, width, channels
     channels_first: bool
+    pooled: bool
 
     @classmethod
-    def of(cls, format: StateFormat) -> "Stem | None":
+    def of(cls, format: StateFormat, kind: str) -> "Stem | None":
         """For the first Box with two long axes, and either a third axis or pixels of one byte."""
         start = 0
         for leaf in (leaf for leaf in format.leaves if not leaf.sizes):
@@ -35,12 +43,15 @@ class Stem:
             first = len(shape) == 3 and shape[0] < min(shape[1:])
             shape = (*shape[1:], shape[0]) if first else shape
             if len(shape) == 3 and min(shape[:2]) >= SMALLEST_SIDE:
-                return cls(slice(start, start + size), shape, first)
+                pooled = kind == "pooled" and min(shape[:2]) < SCREEN_SIDE
+                return cls(slice(start, start + size), shape, first, pooled)
             start += size
         return None
 
     @property
     def layers(self) -> tuple[tuple[int, int, int], ...]:
+        if self.pooled:
+            return POOLED_LAYERS
         return SCREEN_LAYERS if min(self.shape[:2]) >= SCREEN_SIDE else GRID_LAYERS
 
     def kernel_shapes(self) -> list[tuple[int, int]]:
@@ -52,7 +63,7 @@ class Stem:
         sides = np.array(self.shape[:2])
         for kernel, stride, _ in self.layers:
             sides = (sides - kernel) // stride + 1
-        return int(sides.prod()) * self.layers[-1][2] - math.prod(self.shape)
+        return (int(sides.prod()) + self.pooled) * self.layers[-1][2] - math.prod(self.shape)
 
     def __call__(self, parameters: Tensors, reals: Tensor) -> Tensor:
         """K stacked networks are the K groups of one convolution."""
@@ -69,7 +80,11 @@ class Stem:
             kernels = parameters[f"kernel{i}"].mT.reshape(groups * outputs, side, side, -1)
             offsets = parameters[f"offset{i}"].flatten()
             image = F.conv2d(image, kernels.movedim(-1, 1), offsets, stride, groups=groups).relu_()
-        features = image.movedim(1, -1).unflatten(-1, (groups, -1)).movedim(-2, 0).flatten(2)
+        places = image.movedim(1, -1).unflatten(-1, (groups, -1)).movedim(-2, 0).flatten(2, 3)
+        features = places.flatten(2)
+        if self.pooled:
+            features = torch.cat([features, POOLED_WEIGHT * places.amax(2)], -1)
+            features = F.layer_norm(features, features.shape[-1:])
         features = features if reals.ndim == 3 else features.squeeze(0)
         if reals.shape[-1] == math.prod(self.shape):
             return features

@@ -6,6 +6,7 @@ import pytest
 from hydra import compose, initialize
 
 from tests.support import ROOT
+from vrcpi_torch import UsageError, make_agent
 from vrcpi_torch.cli.compose import CONF, compose_config
 from vrcpi_torch.cli.words import parse
 
@@ -31,11 +32,34 @@ def test_spellings_of_a_preset(name):
     assert config(f"env={name}") == config("env=CartPole")
 
 
-@pytest.mark.parametrize("file", sorted(CONF.glob("*/*.yaml")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", sorted(CONF.glob("[aeo]*/*.yaml")), ids=lambda file: file.stem)
 def test_every_preset_composes_and_selects_what_it_names(file):
     composed = config(f"{file.parent.name}={file.stem}")
     chosen = composed.env.id, composed.algo.variant, composed.estimator.name, composed.oracle.name
     assert {"Atari": "ALE/"}.get(file.stem, file.stem) in str(chosen)
+
+
+@pytest.mark.parametrize("game", ["Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"])
+def test_a_suites_games_share_its_preset(game):
+    name = f"MinAtar/{game}"
+    assert config(f"env={name}") == config("env=MinAtar", f"env.id={name}") != config()
+    assert make_agent(f"env={name}", "algo.capacity=600").learn(1).env_steps == 512
+
+
+def test_the_fast_preset_stretches_the_budget_and_overrides_printed_defaults(vrcpi):
+    fast = config("env=CartPole", "preset=fast")
+    assert (fast.env.count, fast.steps) == (64, 5 * config("env=CartPole").steps)
+    Path("all.yaml").write_text(vrcpi("train", "env=CartPole", "algo.eta=0.5", "--cfg"))
+    mixed = config("config=all.yaml", "preset=fast")
+    assert (mixed.env.count, mixed.algo.eta) == (64, 0.5)
+
+
+def test_a_presets_tuning_stays_with_the_parts_that_it_fits():
+    other = config("env=MinAtar", "oracle=tree", "estimator=trajectory")
+    assert (other.oracle, other.estimator.window) == (config("oracle=tree").oracle, 8)
+    assert config("preset=fast", "oracle=tests.zoo:Mine").oracle.name == "tests.zoo:Mine"
+    with pytest.raises(UsageError, match=r"no setting oracle\.width"):
+        config("env=MinAtar", "oracle=tree", "oracle.width=8")
 
 
 def test_algo_overrides_the_estimators_file():
@@ -59,6 +83,8 @@ def test_algo_overrides_the_estimators_file():
         ("env=CartPole steps=10,000", "Add -m"),
         ("env=CartPole steps = 10", "key=value"),
         ("env=CartPole --steps=10", "key=value"),
+        ("env=CartPole preset=fats", "Did you mean fast"),
+        ("env=CartPole device=gpu", "device=gpu is unknown"),
         ("env=CartPole algo=ppo", "cpi, momentum, vrcpi"),
         ("env=CartPole algo.option=1", "algo.horizon"),
         ("env=CartPole evaluation=3", "evaluation.KEY"),

@@ -13,7 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vrcpi_torch.cli.settings_file import GROUPS, SettingsFile
 from vrcpi_torch.cli.words import quoted
-from vrcpi_torch.config import Config
+from vrcpi_torch.config import ESTIMATORS, ORACLES, Config, CustomOracleConfig
 from vrcpi_torch.errors import UsageError, one_line, suggestion
 from vrcpi_torch.settings import overridden
 
@@ -45,7 +45,9 @@ def compose_config(values: Mapping[str, Any]) -> Config:
         presets |= {group: preset} if preset else {}
         implied |= more
     try:
-        merged = OmegaConf.merge(_compose(presets, folders), overridden({}, implied | file.values))
+        composed = _compose(presets, folders)
+        _drop_other_parts(composed, implied | values)
+        merged = OmegaConf.merge(composed, overridden({}, implied | file.values))
         settings = cast(Values, OmegaConf.to_container(merged, resolve=True))
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise UsageError(f"The settings cannot be composed: {one_line(error)}") from None
@@ -63,6 +65,17 @@ def compose_run(values: Mapping[str, Any]) -> Config:
     return config
 
 
+def _drop_other_parts(composed: DictConfig, values: Values) -> None:
+    """A preset tunes the default estimator and oracle. Others take only what they share."""
+    for group, kinds in (("estimator", ESTIMATORS), ("oracle", ORACLES)):
+        section = composed.get(group) or {}
+        name = str(values.get(f"{group}.name", section.get("name")))
+        if chosen := CustomOracleConfig if ":" in name else kinds.get(name):
+            foreign = set(getattr(Config(), group).known_keys()) - set(chosen.known_keys())
+            for key in foreign:
+                section.pop(key.removeprefix(f"{group}."), None)
+
+
 def _presets_of(group: str, folders: list[Path]) -> list[str]:
     return sorted(file.stem for folder in folders for file in (folder / group).glob("*.yaml"))
 
@@ -76,8 +89,10 @@ def _resolve(group: str, choice: str, folders: list[Path]) -> tuple[str | None, 
         raise UsageError(f"{group}/{twice}.yaml has the name of a built-in preset. Rename yours.")
     if choice.lower() in by_lowercase:
         return by_lowercase[choice.lower()], {}
-    if group == "env":  # CartPole-v1 gets CartPole's budget
-        return by_lowercase.get(choice.rpartition("-v")[0].lower()), {"env.id": choice}
+    if group == "env":  # CartPole-v1 gets CartPole's preset, and MinAtar/Asterix its suite's
+        families = (choice.rpartition(mark)[0].lower() for mark in ("-v", "/"))
+        preset = next((by_lowercase[name] for name in families if name in by_lowercase), None)
+        return preset, {"env.id": choice}
     if group == "oracle" and ":" in choice:
         return None, {"oracle.name": choice}
     raise UsageError(f"There is no {group} {choice!r}. {suggestion(choice, known)}")

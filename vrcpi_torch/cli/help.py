@@ -19,6 +19,7 @@ TRAIN_USAGE = """\
 vrcpi train env=CartPole [key=value ...]     a preset, any Gymnasium id, or module:Id
     algo=vrcpi|momentum|cpi  estimator=critic|trajectory|paper
     oracle=neural|mlp|conv|tabular|tree|module:Class    neural is conv for images, or else mlp
+    preset=fast              for cheap simulators: more steps, at less work a step
     config=FILE.yaml         your own settings; the command line overrides them
     --config-dir DIR         your own presets, in DIR/env/, DIR/algo/ and so on
     --cfg                    print the resolved settings and stop

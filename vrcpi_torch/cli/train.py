@@ -51,8 +51,8 @@ def _resume(values: dict[str, Any], typed_names: set[str]) -> Summary:
 def _spelled_out(values: dict[str, Any], saved: Config) -> dict[str, Any]:
     """`values` with each choice of a group, such as env=CartPole, as the setting that names it."""
     settings = dict(values)
-    if "algo" in settings:
-        raise UsageError("algo= cannot be given for a checkpoint, which has its own settings.")
+    for group in settings.keys() & {"algo", "preset"}:
+        raise UsageError(f"{group}= cannot be given for a checkpoint, which has its own settings.")
     for group in ("estimator", "oracle"):
         if group in settings:
             settings[f"{group}.name"] = settings.pop(group)

@@ -13,10 +13,18 @@ from vrcpi_torch.estimators.curiosity import Curiosity
 from vrcpi_torch.estimators.replay import Replay, Steps
 from vrcpi_torch.estimators.retrace import retrace
 from vrcpi_torch.mixture import Mixture
-from vrcpi_torch.networks import InputMoments, Network, Trainer, centred, minibatches, standardise
+from vrcpi_torch.networks import (
+    InputMoments,
+    Network,
+    centred,
+    minibatches,
+    small_matrices,
+    standardise,
+)
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
+from vrcpi_torch.trainer import Trainer, falling
 
 ROUNDS = 2  # of fresh targets in each fit
 COMPONENTS_DRAWN = 6  # to stand for π_t in a round's targets
@@ -55,9 +63,10 @@ class QFunction(Stateful):
         self._gamma, self._config, self._rng = algo.gamma, config, rng
         self.replay = Replay(algo.capacity, rings, format.row_bytes, format.device)
         self.curiosity = Curiosity(curiosity, algo.gamma)
-        stem = Stem.of(format)
+        stem = Stem.of(format, config.stem)
         self._network = Network(format, stem, config.width, 1 + format.actions, layer_norm=True)
-        self._trainer = Trainer(self._network.initial(rng))
+        parameters = self._network.initial(rng)
+        self._trainer = Trainer(parameters, config.weight_decay, small_matrices(parameters))
         self._inputs = InputMoments(format, stem)
         self._fits = 0
         self._unit, self._mean = 0.0, 0.0
@@ -92,7 +101,8 @@ class QFunction(Stateful):
         """Move towards Q^policy. Returns the share of the targets' variance that Q had missed."""
         config = self._config
         self._fits += 1
-        rate = config.lr * max(0.1, 1 / (1 + self._fits / config.lr_halved_after))
+        rate = falling(config.lr, self._fits, config.lr_halved_after)
+        self._trainer.realign()
         updates = -(-config.updates // ROUNDS)
         for _ in range(ROUNDS):
             examples = self._examples(policy, updates * config.batch)

@@ -14,7 +14,6 @@ from vrcpi_torch.errors import UsageError
 from vrcpi_torch.networks import (
     InputMoments,
     Network,
-    Trainer,
     centred,
     mean_gain,
     minibatches,
@@ -24,8 +23,10 @@ from vrcpi_torch.networks import (
 from vrcpi_torch.oracles.base import Oracle, stacked
 from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
+from vrcpi_torch.trainer import Trainer, falling
 
 UPDATES_PER_DRAW = 32  # bounds the memory of a long call
+MOST_COOLING = 30
 
 
 class NeuralOracle(Oracle):
@@ -34,26 +35,31 @@ class NeuralOracle(Oracle):
 
     def __init__(self, format: StateFormat, config: NeuralConfig, rng: np.random.Generator) -> None:
         super().__init__(format, config, rng)
-        stem = None if config.name == "mlp" else Stem.of(format)
+        stem = None if config.name == "mlp" else Stem.of(format, config.stem)
         if config.name == "conv" and stem is None:
             raise UsageError(
                 "oracle=conv needs an image of at least 8 by 8 pixels. Use oracle=mlp."
             )
-        self._network = Network(format, stem, config.width, format.actions, layer_norm=False)
-        self._trainer = Trainer(self._network.initial(rng))
+        layer_norm = stem is not None and stem.pooled
+        self._network = Network(format, stem, config.width, format.actions, layer_norm)
+        self._trainer = Trainer(self._network.initial(rng), config.weight_decay)
         self._inputs = InputMoments(format, stem)
         self._calls = 0
 
     def fit(self, dataset: Dataset) -> Tensors:
         config = self.config
         self._calls += 1
-        tau = config.tau * (1 + 3 / (1 + self._calls / config.tau_cools_over)) / 4
+        rate = falling(config.lr, self._calls, config.lr_halved_after)
         for done in range(0, config.updates, UPDATES_PER_DRAW):
-            self._descend(dataset, min(UPDATES_PER_DRAW, config.updates - done), tau)
+            self._descend(dataset, min(UPDATES_PER_DRAW, config.updates - done), rate)
         frozen = {name: value.clone() for name, value in self._trainer.parameters.items()}
+        # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
+        cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)
+        frozen["w3"] *= cooling
+        frozen["b3"] *= cooling
         return frozen | self._inputs.scaling
 
-    def _descend(self, dataset: Dataset, updates: int, tau: float) -> None:
+    def _descend(self, dataset: Dataset, updates: int, rate: float) -> None:
         inputs, gains, _ = dataset.sample(updates * self.config.batch, self.rng)
         self._inputs.update(inputs.reals)
         # Neither a constant in a row nor a common factor changes which policy is best.
@@ -64,8 +70,8 @@ class NeuralOracle(Oracle):
         with torch.enable_grad():
             for batch, cost in zip(batches, costs.tensor_split(updates), strict=True):
                 log_pi = softmax(self._network(leaves, batch), batch.masks, log=True)
-                loss = (log_pi.exp() * cost.add(log_pi, alpha=tau)).mean()
-                self._trainer.descend(loss, leaves, self.config.lr)
+                loss = (log_pi.exp() * cost.add(log_pi, alpha=self.config.tau)).mean()
+                self._trainer.descend(loss, leaves, rate)
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
         return softmax(self._network(policy, standardise(inputs, policy)), inputs.masks)
