@@ -42,10 +42,11 @@ SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
 }
 
 
-def build(peer: str, task: str, seed: int) -> tuple[Any, int]:
+def build(peer: str, task: str, seed: int, **changes: Any) -> tuple[Any, int]:
     """The model of a peer such as "SB3 PPO", and the steps that it may take."""
     library, algorithm = peer.split()
     settings = {key: row[list(TASKS).index(task)] for key, row in SETTINGS[algorithm].items()}
+    settings |= changes
     env: VecEnv = make_vec_env(TASKS[task].id, settings.pop("n_envs", 1), seed=seed)
     if settings.pop("normalize", False):
         env = VecNormalize(env, gamma=settings["gamma"])

@@ -15,12 +15,18 @@ import psutil
 import torch
 
 from benchmarks import ledger, peers
-from vrcpi_torch import VRCPI, Config, load_policy
+from vrcpi_torch import VRCPI, Config, load_policy, make_agent
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 
 ROOT = Path(__file__).parents[1]
 SEEDS = range(400, 405)
+WARM_STEPS = 15_000  # until the mixture has its full size
+PARTS = {
+    "CartPole": ["", "estimator=trajectory", "estimator=paper", "oracle=tree"],
+    "Taxi": ["", "oracle=tabular"],
+    "MinAtar": ["", "oracle=mlp"],
+}
 Rows = Iterator[list[Cell]]
 
 
@@ -70,6 +76,16 @@ def calls(folder: Path) -> Rows:
     ]
 
 
+def parts() -> Rows:
+    for env, choices in PARTS.items():
+        for choice in choices:
+            agent = make_agent(f"env={env}", *choice.split()).learn(WARM_STEPS)
+            before, start = agent.env_steps, time.perf_counter()
+            agent.learn(WARM_STEPS)
+            seconds = (time.perf_counter() - start) / (agent.env_steps - before) * 1000
+            yield [f"1,000 steps, env={env} {choice}", shown(seconds), None]
+
+
 def scale() -> Rows:
     for capacity in (50_000, 500_000):
         agent = VRCPI("CartPole-v1", config=Config().with_values({"algo.capacity": capacity}))
@@ -84,7 +100,7 @@ def scale() -> Rows:
 def main() -> None:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as name:
-        rows = [*commands(Path(name)), *calls(Path(name)), *scale()]
+        rows = [*commands(Path(name)), *calls(Path(name)), *parts(), *scale()]
     ledger.publish("benchmarks.md", "timings", Table(["", "VR-CPI", "SB3 PPO"], rows).markdown())
 
 

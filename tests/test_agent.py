@@ -180,6 +180,14 @@ def test_running_episodes_are_restored(env):
     assert_identical(learner(VRCPI.load("half.pt").learn(1000)), learner(unbroken.learn(1000)))
 
 
+@pytest.mark.filterwarnings("error:.*Fresh episodes")
+def test_sticky_actions_do_not_cross_episodes():
+    small = {"env.count": 64, "estimator.block": 12, "estimator.updates": 2, "oracle.updates": 1}
+    unbroken = agent_for("MinAtar/Breakout-v1", small | {"env.kwargs.sticky_action_prob": 0.5})
+    unbroken.learn(1).save("half.pt")
+    assert_identical(learner(VRCPI.load("half.pt").learn(1)), learner(unbroken.learn(1)))
+
+
 def test_an_environment_that_cannot_be_restored_starts_fresh_episodes():
     VRCPI(zoo.Device).learn(1).save("agent.pt")
     with pytest.warns(UserWarning, match="Fresh episodes"):

@@ -16,7 +16,7 @@ SMALL = {"estimator.block": 8, "estimator.updates": 4, "oracle.updates": 2, "alg
 LEARNERS = {
     "numbers": ("MountainCar-v0", SMALL),
     "masks": ("Taxi-v4", SMALL),
-    "image": ("MinAtar/Breakout-v1", SMALL | {"env.kwargs.sticky_action_prob": 0}),
+    "image": ("MinAtar/Breakout-v1", SMALL),
     "trajectory": ("CartPole-v1", PARTS["trajectory"] | {"estimator.updates": 4}),
     "paper": ("CartPole-v1", PARTS["paper"]),
 }

@@ -57,7 +57,7 @@ def read(path: PathLike, prefer: str = LAST) -> Record:
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise UsageError(f"{file} is not a checkpoint of vrcpi-torch.")
     if record.get("version") == 1:
-        record = from_version_1(record)
+        return from_version_1(record)
     if record.get("version") != VERSION:
         raise UsageError(
             f"{file} has format version {record.get('version')!r}, and this release reads up to "

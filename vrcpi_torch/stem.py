@@ -81,7 +81,7 @@ class Stem:
             offsets = parameters[f"offset{i}"].flatten()
             image = F.conv2d(image, kernels.movedim(-1, 1), offsets, stride, groups=groups).relu_()
         places = image.movedim(1, -1).unflatten(-1, (groups, -1)).movedim(-2, 0).flatten(2, 3)
-        features = places.flatten(2)
+        features: Tensor = places.flatten(2)
         if self.pooled:
             features = torch.cat([features, POOLED_WEIGHT * places.amax(2)], -1)
             features = F.layer_norm(features, features.shape[-1:])

@@ -1,7 +1,7 @@
 # @package _global_
-# For cheap simulators: many environments, and about one replayed transition for each new one.
+# For cheap simulators: many environments, and under one replayed transition for each new one.
 steps_factor: 5
-env: { count: 64 }
-algo: { eta: 0.3 }
-estimator: { updates: 16, lr_halved_after: 40 }
+env: { count: 128 }
+algo: { eta: 0.4, lam: 0.2, capacity: 100_000 }
+estimator: { updates: 20, lr_halved_after: 40 }
 oracle: { tau_cools_over: 8 }

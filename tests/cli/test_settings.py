@@ -48,10 +48,10 @@ def test_a_suites_games_share_its_preset(game):
 
 def test_the_fast_preset_stretches_the_budget_and_overrides_printed_defaults(vrcpi):
     fast = config("env=CartPole", "preset=fast")
-    assert (fast.env.count, fast.steps) == (64, 5 * config("env=CartPole").steps)
+    assert (fast.env.count, fast.steps) == (128, 5 * config("env=CartPole").steps)
     Path("all.yaml").write_text(vrcpi("train", "env=CartPole", "algo.eta=0.5", "--cfg"))
     mixed = config("config=all.yaml", "preset=fast")
-    assert (mixed.env.count, mixed.algo.eta) == (64, 0.5)
+    assert (mixed.env.count, mixed.algo.eta) == (128, 0.5)
 
 
 def test_a_presets_tuning_stays_with_the_parts_that_it_fits():

@@ -73,6 +73,17 @@ def test_weights_and_costs_decide_not_majorities(config):
     ]
 
 
+@pytest.mark.parametrize(("cools_over", "factor"), [(10**9, 1), (1, 3), (2, 2)])
+def test_the_answer_is_the_soft_optimum_cooled(cools_over, factor):
+    format = box_format(1, 2)
+    dataset = dataset_of(format, [np.zeros((4, 1))], np.array([[7.0, 3.0]] * 4))
+    config = NeuralConfig(updates=400, lr=1e-3, tau=4, tau_cools_over=cools_over)
+    oracle, [(inputs, _, _)] = build_oracle(config, format, RNG(0)), dataset.batches()
+    oracle.fit(dataset)
+    best, other = oracle.probabilities(oracle.fit(dataset), inputs)[0].log().tolist()
+    assert best - other == pytest.approx(factor * 2 / config.tau, rel=0.05)  # gains become ±1
+
+
 def test_a_tree_prints_as_rules():
     points = np.float32([[0, 0], [2, 0], [2, 1], [0, 1]] * 20)
     dataset = dataset_of(box_format(2, 3), [points], np.eye(3)[[0, 1, 2, 0] * 20])

@@ -1,7 +1,6 @@
 """Where environments come from: an id or a function, with wrappers and a restart distribution."""
 
 import difflib
-import importlib
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -12,8 +11,9 @@ import numpy as np
 from gymnasium.envs.registration import parse_env_id
 
 from vrcpi_torch.config import EnvConfig
+from vrcpi_torch.envs.suites import register_suite, restorable
 from vrcpi_torch.errors import UsageError, first_line, suggestion
-from vrcpi_torch.imports import import_user_module, import_user_object, missing_extra, require_extra
+from vrcpi_torch.imports import import_user_module, import_user_object, missing_extra
 
 Env = gymnasium.Env[Any, Any]
 EnvFactory = Callable[[], Env]
@@ -89,7 +89,7 @@ class EnvSource:
         limit = config.max_steps if gymnasium.registry[name].max_episode_steps else None
         kwargs: dict[str, Any] = {"max_episode_steps": limit, "disable_env_checker": True}
         try:
-            return gymnasium.make(name, **kwargs | config.kwargs | extra)
+            return restorable(name, gymnasium.make(name, **kwargs | config.kwargs | extra))
         except gymnasium.error.DependencyNotInstalled as error:
             if "box2d" in str(error).lower():
                 raise missing_extra("box2d", config.id) from None
@@ -114,7 +114,7 @@ def registered_id(name: str) -> str:
     if module:
         import_user_module(module)
     elif wanted not in gymnasium.registry:
-        _register_suite(wanted)
+        register_suite(wanted)
     if wanted in gymnasium.registry:
         return wanted
     ids = sorted(gymnasium.registry, key=lambda known: parse_env_id(known)[2] or 0)
@@ -126,16 +126,6 @@ def registered_id(name: str) -> str:
     near = dict.fromkeys(spellings[s] for s in difflib.get_close_matches(wanted.lower(), spellings))
     hint = f"Did you mean {' or '.join(near)}?" if near else "For your own, write env=module:Id."
     raise UsageError(f"There is no environment {name!r}. {hint}")
-
-
-def _register_suite(name: str) -> None:
-    """The suites that are extras of this package need no `module:` in front of their ids."""
-    if name.startswith("ALE/"):
-        require_extra("ale_py", "atari", name)
-        importlib.import_module("ale_py")
-    elif name.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gymnasium.registry:
-        require_extra("minatar", "minatar", name)
-        importlib.import_module("minatar.gym").register_envs()
 
 
 def wrapper_parts(entry: Any) -> tuple[str, dict[str, Any]]:
