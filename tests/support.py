@@ -32,7 +32,9 @@ PARTS = {
 
 
 def agent_for(env, values=None, **keywords):
-    return VRCPI(env, config=Config.from_dict(overridden({}, values or {})), **keywords)
+    return VRCPI(
+        env, config=Config.from_dict(overridden({"device": "cpu"}, values or {})), **keywords
+    )
 
 
 def environments(env, count, seed=0, **settings):

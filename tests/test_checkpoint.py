@@ -11,6 +11,7 @@ import torch
 from tests import zoo
 from tests.support import ROOT, agent_for
 from vrcpi_torch import VRCPI, UsageError, checkpoint, load_policy
+from vrcpi_torch.experiment.folder import read_config
 
 RELEASED = sorted((ROOT / "tests/data/checkpoints").glob("*.pt"))
 
@@ -107,6 +108,13 @@ def test_files_hold_only_what_is_used(saved):
     assert saved.stat().st_size < 250_000
     with pytest.raises(UsageError, match="only a policy"):
         VRCPI.load("policy.pt")
+
+
+def test_a_run_folder_of_format_1_keeps_agreeing_with_its_checkpoint():
+    path = ROOT / "tests/data/checkpoints/v1-critic-conv.pt"
+    Path("config.yaml").write_text(json.dumps(torch.load(path, weights_only=True)["config"]))
+    assert read_config(Path()) == load_policy(path).config
+    assert read_config(Path()).oracle.stem == "plain"
 
 
 def test_the_current_format_has_samples():

@@ -32,10 +32,13 @@ def simulated(monkeypatch):
 
 @pytest.fixture(params=["simulated", "real"])
 def gpu(request):
+    """The tolerance of its probabilities."""
     if request.param == "simulated":
         request.getfixturevalue("simulated")
-    elif not torch.cuda.is_available():
+        return 1e-6
+    if not torch.cuda.is_available():
         pytest.skip("needs a GPU")
+    return 1e-2  # its convolutions round to TF32
 
 
 def iterated(agent, count):
@@ -64,7 +67,7 @@ def test_checkpoints_move_between_devices(env, values, way, gpu):
     loaded, observations = VRCPI.load("agent.pt", device=way[1]), observations_of(agent)
     assert loaded.device != agent.device
     assert_identical(loaded.record()["learner"], agent.record()["learner"])
-    expected = pytest.approx(agent.policy.probabilities(observations), abs=1e-4)
+    expected = pytest.approx(agent.policy.probabilities(observations), abs=gpu)
     assert loaded.policy.probabilities(observations) == expected
     assert load_policy("agent.pt").probabilities(observations) == expected
     assert loaded.learn(1).env_steps > agent.env_steps
@@ -123,6 +126,12 @@ def test_auto_takes_the_gpu_for_large_networks(words, large, simulated):
     assert make_agent(*words.split()).device == (DEVICE if large else devices.HOST)
 
 
+def test_loading_keeps_a_choice_of_the_cpu(simulated):
+    agent_for("CartPole-v1", {"estimator.width": 512, "device": "cpu"}).save("agent.pt")
+    assert VRCPI.load("agent.pt").device == devices.HOST
+    assert VRCPI.load("agent.pt", device="auto").device == DEVICE
+
+
 def test_what_a_gpu_cannot_do_is_refused(simulated):
     with pytest.raises(UsageError, match="oracle=tabular runs only on the CPU"):
         VRCPI("Taxi-v4", oracle="tabular", device="cuda")
@@ -136,6 +145,7 @@ def test_a_run_from_a_gpu_goes_on_without_one(monkeypatch, vrcpi):
         patch.setattr(torch.cuda, "mem_get_info", lambda _: (2**30, 2**30))
         vrcpi("train", "env=Counter-v0", "steps=256", "device=cuda", "run_dir=run")
     monkeypatch.setattr(devices, "gpu", lambda: None)
+    assert VRCPI.load("run").device == devices.HOST
     assert "Use device=cpu" in vrcpi.error("train", "resume=run", "steps=512")
     vrcpi("train", "resume=run", "steps=512", "device=cpu")
     assert VRCPI.load("run").env_steps == 512

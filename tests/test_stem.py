@@ -5,7 +5,8 @@ import torch.nn.functional as F
 
 from tests.support import agent_for
 from vrcpi_torch import make_agent
-from vrcpi_torch.networks import Network
+from vrcpi_torch.config import NeuralConfig
+from vrcpi_torch.networks import InputMoments, Network, standardise
 from vrcpi_torch.oracles.base import stacked
 from vrcpi_torch.states import Leaf, StateFormat
 from vrcpi_torch.stem import Stem
@@ -23,7 +24,7 @@ def test_the_stem_is_a_convolution_and_stacks(shape, first, kind, pooled):
     format = StateFormat(
         [Leaf(("x",), (2,), "float32"), Leaf(("image",), shape, "uint8")], 2, False
     )
-    stem, rng = Stem.of(format, kind), np.random.default_rng(0)
+    stem, rng = Stem.of(format, NeuralConfig(stem=kind)), np.random.default_rng(0)
     networks = [Network(format, stem, 4, 2, False).initial(rng) for _ in range(2)]
     reals = torch.from_numpy(rng.normal(size=(2, 5, format.reals))).float()
     together = stem(stacked(networks), reals)
@@ -40,6 +41,18 @@ def test_the_stem_is_a_convolution_and_stacks(shape, first, kind, pooled):
         expected = torch.cat([expected, inputs[:, :2]], 1)
         torch.testing.assert_close(features, expected, atol=1e-4, rtol=0)
         torch.testing.assert_close(stem(parameters, inputs), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["pooled", "plain"])
+def test_a_speck_on_a_bright_background_stays_visible(kind):
+    format = StateFormat([Leaf((), (10, 10), "uint8")], 2, False)
+    images = np.full((100, 100), 128) + 127 * np.eye(100)
+    inputs = format.decode(format.pack([images]))
+    moments = InputMoments(format, Stem.of(format, NeuralConfig(stem=kind)))
+    moments.update(inputs.reals)
+    assert standardise(inputs, moments.scaling).reals.numpy() == pytest.approx(
+        10 * np.eye(100), abs=0.11
+    )
 
 
 @pytest.mark.parametrize(("name", "convolves"), [("neural", True), ("conv", True), ("mlp", False)])

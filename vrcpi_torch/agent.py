@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vrcpi_torch import checkpoint
+from vrcpi_torch import checkpoint, devices
 from vrcpi_torch.algorithm import Algorithm
 from vrcpi_torch.checkpoint import Record, Trust
 from vrcpi_torch.config import Config, TreeConfig, frozen_changes
@@ -155,7 +155,7 @@ class VRCPI:
         oracle: type[Oracle] | None = None,
         restart: Restart | None = None,
         trust: Trust = False,
-        device: str = "auto",
+        device: str | None = None,
     ) -> Self:
         """The agent in a checkpoint file, or in a run's `last.pt`.
 
@@ -163,7 +163,8 @@ class VRCPI:
         imported only if you repeat the name, or with `trust=True`.
         """
         record = checkpoint.read(path)
-        record["config"]["device"] = device
+        if device or record["config"].get("device") == "cuda":  # this machine may have no GPU
+            record["config"]["device"] = device or ("cuda" if devices.gpu() else "auto")
         return cls.from_record(record, env, oracle=oracle, restart=restart, trust=trust)
 
     @classmethod

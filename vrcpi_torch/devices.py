@@ -1,6 +1,6 @@
 """Moving numbers between the host, where environments and random draws are, and a device."""
 
-from collections.abc import Mapping
+import copy
 from typing import Any
 
 import torch
@@ -28,8 +28,11 @@ def fetched(tensor: Tensor) -> Array:
 
 def moved(value: Any, device: torch.device) -> Any:
     """`value` with every tensor in its dicts, lists and tuples on `device`."""
-    if isinstance(value, Mapping):
-        return {key: moved(part, device) for key, part in value.items()}
+    if isinstance(value, dict):
+        result = copy.copy(value)  # of the same class
+        for key, part in value.items():
+            result[key] = moved(part, device)
+        return result
     if type(value) in (list, tuple):
         return type(value)(moved(part, device) for part in value)
     return sent(value, device) if isinstance(value, Tensor) else value

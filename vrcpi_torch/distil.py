@@ -19,6 +19,7 @@ from vrcpi_torch.policy import Policy
 from vrcpi_torch.threads import torch_threads
 
 ROUNDS = 4
+STUDENT = NeuralConfig(width=64, updates=1500, lr=4e-3, tau_cools_over=10**9)
 STREAM = 3  # keeps these random numbers apart from training's and evaluation's
 
 
@@ -48,7 +49,7 @@ def distil(
             settings: OracleConfig = TreeConfig(depth=depth, rows=2 * len(dataset), leaf_rows=4)
             if kind == "mlp":  # with gains ln π and an entropy term of 1, the best answer is π
                 size = float(mean_gain(dataset.sample(8192, rng).gains))
-                settings = NeuralConfig(updates=1500, tau=1 / max(size, 1e-6), tau_cools_over=10**9)
+                settings = replace(STUDENT, tau=1 / max(size, 1e-6))
             oracle = build_oracle(settings, format, rng)
             student = Mixture.uniform(oracle, 0.0).mixed_with(oracle.fit(dataset), 1.0, 0.0)
             driver = replace(student, floor=teacher.floor)

@@ -3,11 +3,17 @@
 from typing import Any
 
 
-def from_version_1(record: dict[str, Any]) -> dict[str, Any]:
-    """Its networks had the plain stem, and its optimisers no rotations."""
-    for part in (record["config"]["estimator"], record["config"]["oracle"]):
+def with_stems(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run's complete settings, also those of format 1, when there was only the plain stem."""
+    for part in (settings.get("estimator", {}), settings.get("oracle", {})):
         if "width" in part:
-            part["stem"] = "plain"
+            part.setdefault("stem", "plain")
+    return settings
+
+
+def from_version_1(record: dict[str, Any]) -> dict[str, Any]:
+    """Its optimisers had no rotations."""
+    with_stems(record["config"])
     algorithm = record.get("learner", {}).get("algorithm", {})
     for owner in (algorithm.get("oracle"), algorithm.get("estimator", {}).get("q")):
         if owner and "_trainer" in owner:

@@ -14,6 +14,7 @@ from vrcpi_torch.devices import HOST, moved, sent
 from vrcpi_torch.states import Inputs, StateFormat
 
 CHUNK_NUMBERS = 2**18  # in one layer of all components at once, to stay in the processor's cache
+GPU_CHUNK_NUMBERS = 2**25  # there, only to bound the memory
 
 
 class PolicyClass(Protocol):
@@ -86,7 +87,8 @@ class Mixture:
         """π_t(s) and π_{t−1}(s): (2, N, A)."""
         format = self.policy_class.format
         per_state = max(64, format.reals, format.actions) * (len(self.components) or 1)
-        count, chunk = len(inputs.reals), max(8, CHUNK_NUMBERS // per_state)
+        numbers = CHUNK_NUMBERS if format.device == HOST else GPU_CHUNK_NUMBERS
+        count, chunk = len(inputs.reals), max(8, numbers // per_state)
         if count <= chunk:
             return self.in_one_pass(inputs)
         starts = range(0, count, chunk)

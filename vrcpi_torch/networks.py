@@ -99,7 +99,7 @@ class InputMoments(Stateful):
     """The mean and variance of each real input over all batches so far, batches weighing alike.
 
     An image's pixels share theirs, or a convolution would see the same thing differently by place.
-    For a pooled stem they are not shifted, so that an empty cell stays 0.
+    A pooled stem's are shifted by their median, so that the background becomes 0.
     """
 
     saved = ("_batches", "_mean", "_variance", "scaling")
@@ -118,7 +118,8 @@ class InputMoments(Stateful):
         if self._stem:
             pixels = self._stem.span
             variance[pixels] = variance[pixels].mean() + mean[pixels].var(correction=0)
-            mean[pixels] = 0 if self._stem.pooled else mean[pixels].mean()
+            pooled = self._stem.pooled
+            mean[pixels] = batch[:16, pixels].median() if pooled else mean[pixels].mean()
         move = mean - self._mean
         self._mean += rate * move
         self._variance += rate * (variance + (1 - rate) * move**2 - self._variance)

@@ -33,7 +33,7 @@ def _is_large(config: Config, format: StateFormat) -> bool:
         return False
     parts = config.oracle, config.estimator
     return any(
-        part.batch * multiplications(format, Stem.of(format, part.stem), part.width) >= WORTH_A_GPU
+        part.batch * multiplications(format, Stem.of(format, part), part.width) >= WORTH_A_GPU
         for part in parts
         if isinstance(part, NeuralConfig | QFunctionConfig)
     )

@@ -12,7 +12,7 @@ class Stateful:
     """A part whose future depends only on its constructor's arguments and on `saved`.
 
     An attribute may be another `Stateful`, a NumPy generator or array, or tensors and plain values.
-    Tensors are saved on the host, and return to the device of the part's own.
+    Tensors are saved on the host, and return to `home`.
     """
 
     saved: ClassVar[tuple[str, ...]] = ()
@@ -21,9 +21,13 @@ class Stateful:
         return {name: _to_saved(getattr(self, name)) for name in self.saved}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        device = _device_of([getattr(self, name) for name in self.saved])
+        device = self.home()
         for name in self.saved:
             setattr(self, name, _from_saved(getattr(self, name), state[name], device))
+
+    def home(self) -> torch.device:
+        """Where its tensors belong."""
+        return _device_of([getattr(self, name) for name in self.saved]) or HOST
 
 
 def _to_saved(value: Any) -> Any:
@@ -36,7 +40,7 @@ def _to_saved(value: Any) -> Any:
     return moved(value, HOST)
 
 
-def _from_saved(current: Any, saved: Any, device: torch.device | None) -> Any:
+def _from_saved(current: Any, saved: Any, device: torch.device) -> Any:
     if isinstance(current, Stateful):
         current.load_state_dict(saved)
         return current
@@ -45,7 +49,7 @@ def _from_saved(current: Any, saved: Any, device: torch.device | None) -> Any:
         return current
     if isinstance(current, np.ndarray):
         return saved.numpy().copy()
-    return moved(saved, device or HOST)
+    return moved(saved, device)
 
 
 def _device_of(value: Any) -> torch.device | None:

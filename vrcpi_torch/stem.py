@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.config import NeuralConfig, QFunctionConfig
 from vrcpi_torch.states import StateFormat
 
 SMALLEST_SIDE = 8
@@ -33,8 +34,10 @@ class Stem:
     pooled: bool
 
     @classmethod
-    def of(cls, format: StateFormat, kind: str) -> "Stem | None":
+    def of(cls, format: StateFormat, config: NeuralConfig | QFunctionConfig) -> "Stem | None":
         """For the first Box with two long axes, and either a third axis or pixels of one byte."""
+        if config.name == "mlp":
+            return None
         start = 0
         for leaf in (leaf for leaf in format.leaves if not leaf.sizes):
             shape, size = leaf.shape, math.prod(leaf.shape)
@@ -43,7 +46,7 @@ class Stem:
             first = len(shape) == 3 and shape[0] < min(shape[1:])
             shape = (*shape[1:], shape[0]) if first else shape
             if len(shape) == 3 and min(shape[:2]) >= SMALLEST_SIDE:
-                pooled = kind == "pooled" and min(shape[:2]) < SCREEN_SIDE
+                pooled = config.stem == "pooled" and min(shape[:2]) < SCREEN_SIDE
                 return cls(slice(start, start + size), shape, first, pooled)
             start += size
         return None

@@ -24,7 +24,7 @@ class Table(Stateful):
     def __init__(self, capacity: int, schema: Schema, device: torch.device) -> None:
         row = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in schema.values())
         needed, on_host = capacity * row, device == HOST
-        memory = psutil.virtual_memory().total if on_host else torch.cuda.mem_get_info(device)[0]
+        memory = psutil.virtual_memory().total if on_host else torch.cuda.mem_get_info(device)[1]
         if needed > memory:
             raise UsageError(
                 f"The dataset would take {needed / 2**30:,.1f} GiB, and the {device.type} device "

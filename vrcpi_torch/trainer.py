@@ -52,13 +52,18 @@ class Trainer(Stateful):
             moves[name] = torch.zeros_like(gradients[name])
         if self._weight_decay:
             torch._foreach_mul_(list(self.parameters.values()), 1 - rate * self._weight_decay)
+        contiguous = (each.contiguous() for each in gradients.values())  # the step ignores strides
+        rows = zip(moves.values(), contiguous, self._means, self._squares, self._steps, strict=True)
+        # Without real inputs a matrix is empty, and CUDA's step would object to its strides.
+        filled = (row for row in rows if row[0].numel())
+        values, slopes, means, squares, steps = map(list, zip(*filled, strict=True))
         adam(
-            list(moves.values()),
-            [each.contiguous() for each in gradients.values()],  # the fused step ignores strides
-            self._means,
-            self._squares,
+            values,
+            slopes,
+            means,
+            squares,
             [],
-            self._steps,
+            steps,
             fused=True,
             amsgrad=False,
             beta1=BETAS[0],

@@ -46,12 +46,13 @@ def test_a_suites_games_share_its_preset(game):
     assert make_agent(f"env={name}", "algo.capacity=600").learn(1).env_steps == 512
 
 
-def test_the_fast_preset_stretches_the_budget_and_overrides_printed_defaults(vrcpi):
+def test_the_fast_preset_stretches_the_budget_and_yields_to_a_file():
     fast = config("env=CartPole", "preset=fast")
     assert (fast.env.count, fast.steps) == (128, 5 * config("env=CartPole").steps)
-    Path("all.yaml").write_text(vrcpi("train", "env=CartPole", "algo.eta=0.5", "--cfg"))
-    mixed = config("config=all.yaml", "preset=fast")
-    assert (mixed.env.count, mixed.algo.eta) == (128, 0.5)
+    Path("mine.yaml").write_text("preset: fast\nsteps: 100000\nenv.count: 8")
+    mixed = config("config=mine.yaml")
+    assert (mixed.steps, mixed.env.count, mixed.algo) == (100_000, 8, fast.algo)
+    assert config("config=mine.yaml", "preset=default") == config()
 
 
 def test_a_presets_tuning_stays_with_the_parts_that_it_fits():
@@ -84,6 +85,7 @@ def test_algo_overrides_the_estimators_file():
         ("env=CartPole steps = 10", "key=value"),
         ("env=CartPole --steps=10", "key=value"),
         ("env=CartPole preset=fats", "Did you mean fast"),
+        ("env=CartPole preset=fast estimator=paper", "is for estimator=critic"),
         ("env=CartPole device=gpu", "device=gpu is unknown"),
         ("env=CartPole algo=ppo", "cpi, momentum, vrcpi"),
         ("env=CartPole algo.option=1", "algo.horizon"),

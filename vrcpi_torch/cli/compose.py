@@ -13,7 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vrcpi_torch.cli.settings_file import GROUPS, SettingsFile
 from vrcpi_torch.cli.words import quoted
-from vrcpi_torch.config import ESTIMATORS, ORACLES, Config, CustomOracleConfig
+from vrcpi_torch.config import ESTIMATORS, ORACLES, Config, CriticConfig, CustomOracleConfig
 from vrcpi_torch.errors import UsageError, one_line, suggestion
 from vrcpi_torch.settings import overridden
 
@@ -54,7 +54,13 @@ def compose_config(values: Mapping[str, Any]) -> Config:
     factor = settings.pop("steps_factor", 1)  # a slower part stretches the environment's budget
     if "steps" not in file.values:
         settings["steps"] = factor * settings.get("steps", Config.steps)
-    return Config.from_dict(overridden(settings, values))
+    config = Config.from_dict(overridden(settings, values))
+    default_parts = isinstance(config.estimator, CriticConfig) and not config.oracle.implies
+    if presets.get("preset") == "fast" and not default_parts:
+        raise UsageError(
+            "preset=fast is for estimator=critic, and not for oracle=tree. Leave one of them out."
+        )
+    return config
 
 
 def compose_run(values: Mapping[str, Any]) -> Config:

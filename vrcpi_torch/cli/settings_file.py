@@ -57,13 +57,9 @@ class SettingsFile:
             stale = {"algo.hessian"}
             if choice.lower() == "cpi" or self.values.get("algo.lam") == 1:
                 stale.add("algo.lam")
-        elif group == "preset":
-            stale = self._repeating(Config())
-        elif group != "env" and before not in (None, choice):
+        elif group in ("estimator", "oracle") and before not in (None, choice):
+            defaults = Config.from_dict({group: {"name": before}}).flat()
             stale = {key for key in self.values if key.startswith(f"{group}.")}
-            stale |= self._repeating(Config.from_dict({group: {"name": before}})) - {"steps"}
+            stale |= {k for k, v in self.values.items() if k in defaults and v == defaults[k]}
+            stale.discard("steps")
         self.values = {key: value for key, value in self.values.items() if key not in stale}
-
-    def _repeating(self, defaults: Config) -> set[str]:
-        flat = defaults.flat()
-        return {key for key, value in self.values.items() if key in flat and value == flat[key]}

@@ -63,7 +63,7 @@ class QFunction(Stateful):
         self._gamma, self._config, self._rng = algo.gamma, config, rng
         self.replay = Replay(algo.capacity, rings, format.row_bytes, format.device)
         self.curiosity = Curiosity(curiosity, algo.gamma)
-        stem = Stem.of(format, config.stem)
+        stem = Stem.of(format, config)
         self._network = Network(format, stem, config.width, 1 + format.actions, layer_norm=True)
         parameters = self._network.initial(rng)
         self._trainer = Trainer(parameters, config.weight_decay, small_matrices(parameters))

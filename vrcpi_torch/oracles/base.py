@@ -34,6 +34,9 @@ class Oracle(Stateful, ABC):
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
         """(N, A), float32."""
 
+    def home(self) -> torch.device:
+        return self.format.device
+
     def stack(self, policies: Sequence[Tensors]) -> Callable[[Inputs], Tensor]:
         """A function that evaluates all K policies at once: (K, N, A)."""
         return lambda inputs: torch.stack([self.probabilities(each, inputs) for each in policies])

@@ -35,7 +35,7 @@ class NeuralOracle(Oracle):
 
     def __init__(self, format: StateFormat, config: NeuralConfig, rng: np.random.Generator) -> None:
         super().__init__(format, config, rng)
-        stem = None if config.name == "mlp" else Stem.of(format, config.stem)
+        stem = Stem.of(format, config)
         if config.name == "conv" and stem is None:
             raise UsageError(
                 "oracle=conv needs an image of at least 8 by 8 pixels. Use oracle=mlp."

@@ -1,0 +1,2 @@
+# @package _global_
+# The defaults, so that a sweep can compare: preset=default,fast
