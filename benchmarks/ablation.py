@@ -73,7 +73,7 @@ def rows_of(name: str, workers: int) -> list[list[Cell]]:
         measured(f"{condition.words} {variant}", condition.tasks, SEEDS, workers)
         for variant in variants
     ]
-    rows: list[list[Cell]] = [[f"**{name}**", *(f"η = {eta:g}" for eta in etas)]]
+    rows: list[list[Cell]] = [[f"With {name}:", *(f"η = {eta:g}" for eta in etas)]]
     for task, *cells in zip(condition.tasks, *columns, strict=True):
         estimates = (Estimate(*np.round(bootstrap(interquartile_mean, [c]), 1)) for c in cells)
         rows.append([task, *estimates])
