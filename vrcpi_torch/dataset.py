@@ -48,7 +48,6 @@ class Dataset(Stateful):
         self, capacity: int, schema: Schema, label: Labeller, device: torch.device
     ) -> None:
         self.capacity, self._fields, self._label = capacity, list(schema), label
-        self._device = device
         weights: Schema = {"weight": ((), "float64"), "cumulative": ((), "float64")}
         self._table = Table(capacity, {**schema, **weights}, device)
         self._clear()
@@ -107,7 +106,9 @@ class Dataset(Stateful):
     def batches(self) -> Iterator[Batch]:
         """Every row once, with its own weight, a few thousand at a time."""
         for start in range(0, len(self), CHUNK_ROWS):
-            places = torch.arange(start, min(start + CHUNK_ROWS, len(self)), device=self._device)
+            places = torch.arange(
+                start, min(start + CHUNK_ROWS, len(self)), device=self._table.device
+            )
             yield self._read(places, self._table["weight"][places] * self._scale)
 
     def effective_size(self, rng: np.random.Generator) -> float:
@@ -119,7 +120,7 @@ class Dataset(Stateful):
 
     def _draw(self, count: int, rng: np.random.Generator) -> Tensor:
         points = sent(
-            self._evicted + rng.random(count) * (self._added - self._evicted), self._device
+            self._evicted + rng.random(count) * (self._added - self._evicted), self._table.device
         )
         cumulative = self._table["cumulative"][: len(self)]
         # The ring is two sorted runs: the older rows from `_next` on, then the newer before it.

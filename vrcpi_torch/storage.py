@@ -30,7 +30,7 @@ class Table(Stateful):
                 f"The dataset would take {needed / 2**30:,.1f} GiB, and the {device.type} device "
                 f"has {memory / 2**30:,.1f} GiB. Lower algo.capacity."
             )
-        self.used = 0
+        self.used, self.device = 0, device
         # NumPy's zeros are not touched until they are written, unlike torch's.
         self._columns = {
             name: sent(np.zeros((capacity, *shape), dtype), device)
@@ -41,9 +41,10 @@ class Table(Stateful):
         return self._columns[name]
 
     def write(self, places: Array | Tensor, columns: Mapping[str, Array | Tensor]) -> None:
+        rows = sent(places, self.device)
         for name, values in columns.items():
             column = self._columns[name]
-            column[sent(places, column.device)] = sent(values, column.device).to(column.dtype)
+            column[rows] = sent(values, self.device).to(column.dtype)
 
     def state_dict(self) -> dict[str, Any]:
         # Saving a torch slice would write the whole column; a NumPy slice has its own extent.

@@ -70,9 +70,8 @@ class QFunction(Stateful):
         self._inputs = InputMoments(format, stem)
         self._fits = 0
         self._unit, self._mean = 0.0, 0.0
-        self._scales = torch.ones(
-            1 + format.actions, device=format.device
-        )  # of V, then of each advantage
+        # Of V, then of each advantage.
+        self._scales = torch.ones(1 + format.actions, device=format.device)
 
     def __call__(self, inputs: Inputs, pi: Tensor) -> Tensor:
         """Q(s, ·), given the policy's probabilities: (N, A)."""

@@ -58,7 +58,6 @@ class Replay(Stateful):
             "terminated": ((), "bool"),
         }
         self._table = Table(self._length * rings, schema, device)
-        self._device = device
         self._heads = np.full(rings, -1)  # the time of each ring's newest state
 
     def add(self, steps: Steps) -> Tensor:
@@ -91,14 +90,14 @@ class Replay(Stateful):
         ages = (rng.random(count) ** recency * (spans + length - 1)).astype(np.int64)
         times = heads - 1 - ages + np.arange(length + 1)[:, None]
         inside = times.clip(heads - spans, heads)
-        places = sent(self._place(inside, rings), self._device)
+        places = sent(self._place(inside, rings), self._table.device)
         windows = Windows(
             *(
                 self._table[name].index_select(0, places.flatten()).unflatten(0, places.shape)
                 for name in Windows._fields
             )
         )
-        return windows._replace(chances=windows.chances * sent(times == inside, self._device))
+        return windows._replace(chances=windows.chances * sent(times == inside, self._table.device))
 
     def _place(self, times: Array, rings: Array) -> Array:
         return np.asarray(times % self._length * self._rings + rings)
