@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -5,13 +7,14 @@ import torch
 from tests import zoo
 from tests.simulated_gpu import DEVICE, SimulatedGPU
 from tests.support import PARTS, agent_for, assert_identical, reference
-from vrcpi_torch import VRCPI, UsageError, devices, load_policy, make_agent
+from vrcpi_torch import VRCPI, UsageError, devices, graphs, load_policy, make_agent
 from vrcpi_torch.certificate import certify
 from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.exact import Truth
 from vrcpi_torch.export import export
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 SMALL = {"estimator.block": 8, "estimator.updates": 4, "oracle.updates": 2, "algo.capacity": 150}
 LEARNERS = {
     "numbers": ("MountainCar-v0", SMALL),
@@ -73,6 +76,26 @@ def test_checkpoints_move_between_devices(env, values, way, gpu):
     assert loaded.learn(1).env_steps > agent.env_steps
 
 
+@needs_gpu
+@pytest.mark.parametrize(("env", "values"), LEARNERS.values(), ids=LEARNERS)
+def test_cuda_graphs_learn_what_plain_calls_do(env, values, monkeypatch):
+    """Adam magnifies rounding where gradients are near 0, so both runs add up in a fixed order."""
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        graphed = iterated(agent_for(env, values, device="cuda"), 5).record()["learner"]
+        count = len(replays)
+        monkeypatch.setattr(graphs, "PLAIN_CALLS", math.inf)
+        plain = iterated(agent_for(env, values, device="cuda"), 5).record()["learner"]
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert 0 < count == len(replays)
+    assert_identical(graphed, plain)
+
+
 def test_gradient_steps_never_make_the_host_wait(simulated):
     def waits(updates):
         values = {"estimator.block": 4, "estimator.updates": updates, "oracle.updates": updates}
@@ -105,7 +128,7 @@ def test_true_gaps_on_a_gpu(gpu):
     assert there.gradient_error() == pytest.approx(here.gradient_error(), rel=0.05)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_gpu
 def test_a_real_gpu_learns_and_exports():
     agent = VRCPI(zoo.Echo, device="cuda").learn(2000)
     assert evaluate(agent.policy, zoo.Echo, 4).greedy.mean == 5

@@ -129,11 +129,6 @@ class InputMoments(Stateful):
         self.scaling = {"shift": self._mean.float(), "scale": scale.float()}
 
 
-def minibatches(inputs: Inputs, count: int) -> list[Inputs]:
-    parts = [[None] * count if part is None else part.tensor_split(count) for part in inputs]
-    return [Inputs(*fields) for fields in zip(*parts, strict=True)]
-
-
 def centred(values: Tensor, masks: Tensor | None) -> Tensor:
     """(N, A) less each row's mean over the legal actions, and 0 for the others."""
     if masks is None:

@@ -1,13 +1,17 @@
 """Gradient steps on a network's parameters."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
 from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.devices import sent
+from vrcpi_torch.graphs import Graphed
 from vrcpi_torch.stateful import Stateful
+from vrcpi_torch.states import Inputs
 
 # Adam's memories are short, because the objective changes every few steps.
 BETAS = 0.3, 0.97
@@ -30,19 +34,34 @@ class Trainer(Stateful):
     saved = ("parameters", "_means", "_squares", "_steps", "_rotations")
 
     def __init__(
-        self, parameters: Tensors, weight_decay: float, rotated: Collection[str] = ()
+        self,
+        parameters: Tensors,
+        loss: Callable[..., Tensor],
+        weight_decay: float,
+        rotated: Collection[str] = (),
     ) -> None:
+        """`loss(parameters, inputs, *columns)` gets a minibatch of what `descend` was given."""
         self.parameters, self._weight_decay, self._rotated = parameters, weight_decay, rotated
         self._means = [torch.zeros_like(tensor) for tensor in parameters.values()]
         self._squares = [torch.zeros_like(tensor) for tensor in parameters.values()]
         self._steps = [tensor.new_zeros(()) for tensor in parameters.values()]
         self._rotations: dict[str, Tensors] = {}  # from the first `realign` on
+        self._loss, self._rate = loss, self._steps[0].clone()
+        self._graphed = Graphed(self._step)
 
-    def differentiable(self) -> Tensors:
-        """The parameters' own memory, as leaves for autograd."""
-        return {name: value.detach().requires_grad_() for name, value in self.parameters.items()}
+    def descend(self, updates: int, rate: float, inputs: Inputs, *columns: Tensor) -> None:
+        """One step on each of `updates` equal parts of the rows."""
+        self._rate.fill_(rate)
+        parts = ([None] * updates if x is None else x.chunk(updates) for x in (*inputs, *columns))
+        for minibatch in zip(*parts, strict=True):
+            self._graphed(*minibatch)
 
-    def descend(self, loss: Tensor, leaves: Tensors, rate: float) -> None:
+    def _step(
+        self, reals: Tensor, codes: Tensor | None, masks: Tensor | None, *columns: Tensor
+    ) -> None:
+        leaves = {name: value.detach().requires_grad_() for name, value in self.parameters.items()}
+        with torch.enable_grad():
+            loss = self._loss(leaves, Inputs(reals, codes, masks), *columns)
         gradients = dict(zip(leaves, torch.autograd.grad(loss, list(leaves.values())), strict=True))
         moves = dict(self.parameters)  # what Adam writes to
         for name, rotation in self._rotations.items():
@@ -51,7 +70,7 @@ class Trainer(Stateful):
             gradients[name] = rotation["basis"] @ gradient
             moves[name] = torch.zeros_like(gradients[name])
         if self._weight_decay:
-            torch._foreach_mul_(list(self.parameters.values()), 1 - rate * self._weight_decay)
+            torch._foreach_mul_(list(self.parameters.values()), 1 - self._rate * self._weight_decay)
         contiguous = (each.contiguous() for each in gradients.values())  # the step ignores strides
         rows = zip(moves.values(), contiguous, self._means, self._squares, self._steps, strict=True)
         # Without real inputs a matrix is empty, and CUDA's step would object to its strides.
@@ -68,7 +87,7 @@ class Trainer(Stateful):
             amsgrad=False,
             beta1=BETAS[0],
             beta2=BETAS[1],
-            lr=rate,
+            lr=self._rate,
             weight_decay=0.0,
             eps=1e-8,
             maximize=False,
@@ -82,11 +101,17 @@ class Trainer(Stateful):
             if name not in self._rotated:
                 continue
             rotation = self._rotations.setdefault(name, _unrotated(self.parameters[name]))
-            covariance = rotation["covariance"].nan_to_num(0, 0, 0)  # the loop reports divergence
-            basis = torch.linalg.eigh(covariance.double()).eigenvectors.T.float().contiguous()
-            turn, rotation["basis"] = basis @ rotation["basis"].T, basis
-            self._means[i] = turn @ self._means[i]
-            self._squares[i] = turn.square() @ self._squares[i]
+            # Small matrices decompose faster on the host. The loop reports divergence.
+            covariance = rotation["covariance"].cpu().nan_to_num(0, 0, 0).double()
+            basis = sent(torch.linalg.eigh(covariance).eigenvectors.T.float(), self._rate.device)
+            turn = basis @ rotation["basis"].T
+            rotation["basis"].copy_(basis)
+            self._means[i].copy_(turn @ self._means[i])
+            self._squares[i].copy_(turn.square() @ self._squares[i])
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._graphed = Graphed(self._step)  # the earlier graphs point at the earlier tensors
 
 
 def _unrotated(matrix: Tensor) -> Tensors:

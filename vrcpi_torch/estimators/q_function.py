@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import AlgoConfig, QFunctionConfig
 from vrcpi_torch.devices import fetched, sent
 from vrcpi_torch.estimators.curiosity import Curiosity
@@ -17,7 +18,6 @@ from vrcpi_torch.networks import (
     InputMoments,
     Network,
     centred,
-    minibatches,
     small_matrices,
     standardise,
 )
@@ -66,7 +66,9 @@ class QFunction(Stateful):
         stem = Stem.of(format, config)
         self._network = Network(format, stem, config.width, 1 + format.actions, layer_norm=True)
         parameters = self._network.initial(rng)
-        self._trainer = Trainer(parameters, config.weight_decay, small_matrices(parameters))
+        self._trainer = Trainer(
+            parameters, self._loss, config.weight_decay, small_matrices(parameters)
+        )
         self._inputs = InputMoments(format, stem)
         self._fits = 0
         self._unit, self._mean = 0.0, 0.0
@@ -108,11 +110,11 @@ class QFunction(Stateful):
             if not len(examples.targets):  # tiny windows can hold only last states
                 return 0.0
             self._rescale(examples)
-            self._descend(examples, min(updates, len(examples.targets)), rate)
+            self._descend(examples, updates, rate)
         return float(F.mse_loss(examples.estimates, examples.targets) / self._scales[0] ** 2)
 
     def _examples(self, policy: Mixture, count: int) -> Examples:
-        """About `count` transitions with their Retrace targets, shuffled."""
+        """`count` transitions with their Retrace targets, shuffled, or none."""
         config, rng = self._config, self._rng
         windows = self.replay.sample(-(-count // config.window), config.window, config.recency, rng)
         shape = windows.actions.shape
@@ -127,7 +129,8 @@ class QFunction(Stateful):
         targets = retrace(
             windows, q.unflatten(0, shape), pi.unflatten(0, shape), self._gamma, config.trace
         )
-        rows = sent(rng.permutation(np.flatnonzero(fetched(windows.chances[:-1]))), q.device)
+        played = rng.permutation(np.flatnonzero(fetched(windows.chances[:-1])))
+        rows = sent(np.resize(played, count if len(played) else 0), q.device)  # a few repeat
         actions = windows.actions.flatten()[rows]
         readouts = (-pi[rows]).scatter_add_(1, actions[:, None], q.new_ones(len(rows), 1))
         return Examples(
@@ -153,14 +156,12 @@ class QFunction(Stateful):
     def _descend(self, examples: Examples, updates: int, rate: float) -> None:
         readouts = F.pad(examples.readouts, (1, 0), value=1.0) * (self._scales / self._scales[0])
         targets = (examples.targets - self._mean) / self._scales[0]
-        batches = minibatches(examples.inputs, updates)
-        leaves = self._trainer.differentiable()
-        with torch.enable_grad():
-            for inputs, readout, target in zip(
-                batches, readouts.tensor_split(updates), targets.tensor_split(updates), strict=True
-            ):
-                loss = F.mse_loss((self._network(leaves, inputs) * readout).sum(1), target)
-                self._trainer.descend(loss, leaves, rate)
+        self._trainer.descend(updates, rate, examples.inputs, readouts, targets)
+
+    def _loss(
+        self, parameters: Tensors, inputs: Inputs, readouts: Tensor, targets: Tensor
+    ) -> Tensor:
+        return F.mse_loss((self._network(parameters, inputs) * readouts).sum(1), targets)
 
     def _outputs(self, standardised: Inputs) -> Tensor:
         return self._network(self._trainer.parameters, standardised) * self._scales

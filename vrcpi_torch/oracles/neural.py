@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
@@ -16,7 +15,6 @@ from vrcpi_torch.networks import (
     Network,
     centred,
     mean_gain,
-    minibatches,
     softmax,
     standardise,
 )
@@ -42,7 +40,7 @@ class NeuralOracle(Oracle):
             )
         layer_norm = stem is not None and stem.pooled
         self._network = Network(format, stem, config.width, format.actions, layer_norm)
-        self._trainer = Trainer(self._network.initial(rng), config.weight_decay)
+        self._trainer = Trainer(self._network.initial(rng), self._loss, config.weight_decay)
         self._inputs = InputMoments(format, stem)
         self._calls = 0
 
@@ -65,13 +63,11 @@ class NeuralOracle(Oracle):
         # Neither a constant in a row nor a common factor changes which policy is best.
         gains = centred(gains, inputs.masks)
         costs = -gains / mean_gain(gains).clamp(min=1e-35)
-        batches = minibatches(standardise(inputs, self._inputs.scaling), updates)
-        leaves = self._trainer.differentiable()
-        with torch.enable_grad():
-            for batch, cost in zip(batches, costs.tensor_split(updates), strict=True):
-                log_pi = softmax(self._network(leaves, batch), batch.masks, log=True)
-                loss = (log_pi.exp() * cost.add(log_pi, alpha=self.config.tau)).mean()
-                self._trainer.descend(loss, leaves, rate)
+        self._trainer.descend(updates, rate, standardise(inputs, self._inputs.scaling), costs)
+
+    def _loss(self, parameters: Tensors, inputs: Inputs, costs: Tensor) -> Tensor:
+        log_pi = softmax(self._network(parameters, inputs), inputs.masks, log=True)
+        return (log_pi.exp() * costs.add(log_pi, alpha=self.config.tau)).mean()
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
         return softmax(self._network(policy, standardise(inputs, policy)), inputs.masks)
