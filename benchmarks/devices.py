@@ -5,7 +5,9 @@ import time
 from contextlib import closing
 from unittest.mock import patch
 
-from benchmarks import ledger
+import torch
+
+from benchmarks import ledger, minatar
 from vrcpi_torch import graphs, make_agent
 from vrcpi_torch.report.tables import Cell, Table
 
@@ -41,9 +43,20 @@ def row(words: str) -> list[Cell]:
         return [words, *times, agent.device.type]
 
 
+def ppo_milliseconds(device: str) -> int:
+    model = minatar.build_ppo("MinAtar/Breakout-v1", 0, device).learn(1)
+    start = time.perf_counter()
+    model.learn(4096)
+    return round((time.perf_counter() - start) / 4096 * 1e6)
+
+
 def main() -> None:
     milliseconds(WORDS[0], "cuda")  # the first call into CUDA is set-up
-    table = Table(["", "cpu", "cuda", "cuda without graphs", "auto takes"], [*map(row, WORDS)])
+    torch.set_num_threads(1)
+    peer: list[Cell] = ["SB3 PPO on MinAtar", *map(ppo_milliseconds, ("cpu", "cuda")), None, None]
+    table = Table(
+        ["", "cpu", "cuda", "cuda without graphs", "auto takes"], [*map(row, WORDS), peer]
+    )
     ledger.publish("benchmarks.md", "devices", table.markdown())
 
 

@@ -139,7 +139,7 @@ def test_a_real_gpu_learns_and_exports():
 @pytest.mark.parametrize(
     ("words", "large"),
     [
-        ("env=LunarLander", False),
+        ("env=Acrobot", False),
         ("env=CartPole estimator.width=512", True),
         ("env=MinAtar/Breakout-v1 algo.capacity=100", True),
         ("env=MinAtar/Breakout-v1 algo.capacity=100 oracle=tree", False),

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from vrcpi_torch.config import NeuralConfig
 from vrcpi_torch.states import Inputs
-from vrcpi_torch.trainer import BETAS, Trainer, falling
+from vrcpi_torch.trainer import SQUARES_DECAY, Trainer
 
 RNG = np.random.default_rng(0)
 # Least squares on inputs that are nearly copies of each other.
@@ -19,30 +20,42 @@ def loss_of(weights):
     return loss({"w": weights}, Inputs(REALS, None, None), TARGETS)
 
 
-def trained(weights, weight_decay, rotated, rounds):
-    trainer = Trainer({"w": weights}, loss, weight_decay, rotated)
-    inputs = Inputs(REALS.repeat(10, 1), None, None)
-    for i in range(rounds):
-        trainer.realign()
-        trainer.descend(10, falling(0.1, i, 2), inputs, TARGETS.repeat(10, 1))
+def trainer_for(weights, rotated=(), **settings):
+    config = NeuralConfig(**{"lr": 0.1, "lr_halved_after": 2} | settings)
+    return Trainer({"w": weights}, loss, config, rotated)
+
+
+def trained(trainer, numbers):
+    for number in numbers:
+        with trainer.iteration(number):
+            trainer.descend(10, Inputs(REALS.repeat(10, 1), None, None), TARGETS.repeat(10, 1))
     return trainer.parameters["w"]
 
 
 @pytest.mark.parametrize("rotated", [[], ["w"]])
-def test_until_a_basis_turns_it_is_torchs_adamw(rotated):
+@pytest.mark.parametrize(("number", "rate"), [(0, 0.1), (2, 0.05), (6, 0.025), (10**6, 0.005)])
+def test_until_a_basis_turns_it_is_torchs_adamw_at_a_falling_rate(rotated, number, rate):
     weights = torch.ones(8, 3, requires_grad=True)
-    adamw = torch.optim.AdamW([weights], lr=0.1, betas=BETAS, weight_decay=0.3)
+    adamw = torch.optim.AdamW([weights], lr=rate, betas=(0.6, SQUARES_DECAY), weight_decay=0.3)
     for _ in range(10):
         adamw.zero_grad()
         loss_of(weights).backward()
         adamw.step()
-    torch.testing.assert_close(trained(torch.ones(8, 3), 0.3, rotated, 1), weights.detach())
+    trainer = trainer_for(torch.ones(8, 3), rotated, weight_decay=0.3, momentum=0.6)
+    torch.testing.assert_close(trained(trainer, [number]), weights.detach())
 
 
 def test_rotation_learns_the_weak_directions():
-    plain, rotated = (loss_of(trained(torch.zeros(8, 3), 0, names, 150)) for names in ([], ["w"]))
+    plain, rotated = (
+        loss_of(trained(trainer_for(torch.zeros(8, 3), names), range(150))) for names in ([], ["w"])
+    )
     assert rotated < plain / 100
 
 
-def test_the_rate_halves_and_then_stops_falling():
-    assert [falling(8, calls, 10) for calls in (0, 10, 30, 10**6)] == pytest.approx([8, 4, 2, 0.4])
+@pytest.mark.parametrize(
+    ("averaged_over", "number", "newest"), [(1, 1000, 1), (4, 1000, 1 / 4), (4, 25, 1 / 2)]
+)
+def test_the_average_remembers_more_as_the_run_goes_on(averaged_over, number, newest):
+    trainer = trainer_for(torch.ones(8, 3), averaged_over=averaged_over)
+    weights = trained(trainer, [number])
+    torch.testing.assert_close(trainer.average["w"], newest * weights + 1 - newest)

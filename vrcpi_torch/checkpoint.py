@@ -8,10 +8,10 @@ import torch
 
 from vrcpi_torch.errors import UsageError, first_line
 from vrcpi_torch.files import BEST, LAST, PathLike, replacing
-from vrcpi_torch.migrations import from_version_1
+from vrcpi_torch.migrations import MIGRATIONS
 
 FORMAT = "vrcpi-torch"
-VERSION = 2
+VERSION = len(MIGRATIONS) + 1
 
 Record = dict[str, Any]
 
@@ -56,14 +56,14 @@ def read(path: PathLike, prefer: str = LAST) -> Record:
         ) from None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise UsageError(f"{file} is not a checkpoint of vrcpi-torch.")
-    if record.get("version") == 1:
-        return from_version_1(record)
-    if record.get("version") != VERSION:
+    if record.get("version") not in range(1, VERSION + 1):
         raise UsageError(
             f"{file} has format version {record.get('version')!r}, and this release reads up to "
             f"{VERSION}. Upgrade vrcpi-torch."
         )
-    return record
+    for migrate in MIGRATIONS[record["version"] - 1 :]:
+        migrate(record)
+    return record | {"version": VERSION}
 
 
 def is_resumable(path: PathLike) -> bool:

@@ -101,13 +101,21 @@ class QFunctionConfig(EstimatorConfig):
 
     width: int = setting(64, "Units in each of the critic's two hidden layers.", POSITIVE)
     updates: int = setting(28, "Gradient steps of the critic each iteration.", POSITIVE)
+    rounds: int = setting(2, "Times in an iteration that its targets are renewed.", POSITIVE)
     batch: int = setting(128, "Transitions in each of those steps.", POSITIVE)
     lr: float = setting(8e-3, "The critic's learning rate at the start.", POSITIVE)
     lr_halved_after: int = setting(
         80, "Iterations until that rate has halved. It falls as 1/t, to a twentieth.", POSITIVE
     )
     weight_decay: float = setting(0.0, "Decoupled, as in AdamW.", "[0, 1]")
+    momentum: float = setting(0.3, "Adam's β₁.", "[0, 1)")
+    averaged_over: int = setting(
+        1, "Iterations over which the weights that label the dataset are averaged.", POSITIVE
+    )
     trace: float = setting(1.0, "Retrace's λ: 0 gives one-step targets.", "[0, 1]")
+    advantage_trace: float = setting(
+        1.0, "The share of that λ in the advantages' targets. Lower is less noisy.", "[0, 1]"
+    )
     window: int = setting(20, "Steps over which a target is traced.", POSITIVE)
     recency: float = setting(2.0, "Above 1, replay favours recent transitions.", "[1, inf)")
     stem: Literal["pooled", "plain"] = setting("pooled", "As `oracle.stem`, for the critic.")
@@ -168,6 +176,8 @@ class NeuralConfig(OracleConfig):
     lr: float = setting(8e-3, "The learning rate at the start.", POSITIVE)
     lr_halved_after: int = setting(120, "Calls until that rate has halved.", POSITIVE)
     weight_decay: float = setting(0.0, "Decoupled, as in AdamW.", "[0, 1]")
+    momentum: float = setting(0.3, "Adam's β₁.", "[0, 1)")
+    averaged_over: int = setting(1, "Calls over which the answer's weights are averaged.", POSITIVE)
     tau: float = setting(
         0.8,
         "τ, an entropy bonus in units of the mean gain. 0 is the paper's oracle.",

@@ -1,5 +1,6 @@
 """From each earlier checkpoint format to the next."""
 
+from copy import deepcopy
 from typing import Any
 
 
@@ -11,11 +12,21 @@ def with_stems(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def from_version_1(record: dict[str, Any]) -> dict[str, Any]:
-    """Its optimisers had no rotations."""
-    with_stems(record["config"])
+def _trainers(record: dict[str, Any]) -> list[dict[str, Any]]:
     algorithm = record.get("learner", {}).get("algorithm", {})
-    for owner in (algorithm.get("oracle"), algorithm.get("estimator", {}).get("q")):
-        if owner and "_trainer" in owner:
-            owner["_trainer"]["_rotations"] = {}
-    return record | {"version": 2}
+    owners = algorithm.get("oracle", {}), algorithm.get("estimator", {}).get("q") or {}
+    return [owner["_trainer"] for owner in owners if {"_trainer", "_inputs"} <= set(owner)]
+
+
+def _add_stems_and_rotations(record: dict[str, Any]) -> None:
+    with_stems(record["config"])
+    for trainer in _trainers(record):
+        trainer["_rotations"] = {}
+
+
+def _add_averages(record: dict[str, Any]) -> None:
+    for trainer in _trainers(record):
+        trainer["average"] = deepcopy(trainer["parameters"])
+
+
+MIGRATIONS = (_add_stems_and_rotations, _add_averages)  # from version 1, 2, ..., in place

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,9 +12,6 @@ from torch import Tensor
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.devices import HOST, moved, sent
 from vrcpi_torch.states import Inputs, StateFormat
-
-CHUNK_NUMBERS = 2**18  # in one layer of all components at once, to stay in the processor's cache
-GPU_CHUNK_NUMBERS = 2**25  # there, only to bound the memory
 
 
 class PolicyClass(Protocol):
@@ -85,14 +82,9 @@ class Mixture:
 
     def last_two(self, inputs: Inputs) -> Tensor:
         """π_t(s) and π_{t−1}(s): (2, N, A)."""
-        format = self.policy_class.format
-        per_state = max(64, format.reals, format.actions) * (len(self.components) or 1)
-        numbers = CHUNK_NUMBERS if format.device == HOST else GPU_CHUNK_NUMBERS
-        count, chunk = len(inputs.reals), max(8, numbers // per_state)
-        if count <= chunk:
-            return self.in_one_pass(inputs)
-        starts = range(0, count, chunk)
-        return torch.cat([self.in_one_pass(inputs.select(slice(i, i + chunk))) for i in starts], 1)
+        return self.policy_class.format.in_chunks(
+            self.in_one_pass, inputs, len(self.components) or 1
+        )
 
     def in_one_pass(self, inputs: Inputs) -> Tensor:
         if not self.components:
@@ -104,7 +96,8 @@ class Mixture:
 
     def member(self, policy: Tensors, inputs: Inputs) -> Tensor:
         """The probabilities of one policy of the class, over the legal actions: (N, A)."""
-        return _legal(self.policy_class.probabilities(policy, inputs), inputs.masks)
+        function = partial(self.policy_class.probabilities, policy)
+        return _legal(self.policy_class.format.in_chunks(function, inputs), inputs.masks)
 
     def floored(self, probabilities: Tensor, inputs: Inputs) -> Tensor:
         return (1 - self.floor) * probabilities + self.floor * self._uniform(inputs)

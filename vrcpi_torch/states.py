@@ -5,7 +5,7 @@ Everything that only moves or stores states can therefore ignore what they are m
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,9 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.devices import HOST, sent
+
+CHUNK_NUMBERS = 2**18  # in one layer of all networks at once, to stay in the processor's cache
+GPU_CHUNK_NUMBERS = 2**25  # there, only to bound the memory
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,18 @@ class StateFormat:
             _side_by_side(codes) + self._code_shift if codes else None,
             masks,
         )
+
+    def in_chunks(
+        self, function: Callable[[Inputs], Tensor], inputs: Inputs, networks: int = 1
+    ) -> Tensor:
+        """`function(inputs)`, of shape (..., N, outputs), a part of the states at a time."""
+        per_state = max(64, 2 * self.reals, self.actions) * networks  # a stem widens an image
+        numbers = CHUNK_NUMBERS if self.device == HOST else GPU_CHUNK_NUMBERS
+        count, chunk = len(inputs.reals), max(8, numbers // per_state)
+        if count <= chunk:
+            return function(inputs)
+        starts = range(0, count, chunk)
+        return torch.cat([function(inputs.select(slice(i, i + chunk))) for i in starts], -2)
 
     def features(self, inputs: Inputs) -> Tensor:
         """(N, reals + categories): the numbers, then the categorical entries one-hot."""

@@ -1,6 +1,7 @@
 """Gradient steps on a network's parameters."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -8,19 +9,16 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.config import NeuralConfig, QFunctionConfig
 from vrcpi_torch.devices import sent
 from vrcpi_torch.graphs import Graphed
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs
 
-# Adam's memories are short, because the objective changes every few steps.
-BETAS = 0.3, 0.97
+SQUARES_DECAY = 0.97  # Adam's β₂ is low, because the objective changes every few steps
 COVARIANCE_DECAY = 0.95
 LEAST_RATE = 0.05  # as a share of the first
-
-
-def falling(rate: float, calls: int, halved_after: int) -> float:
-    return rate * max(LEAST_RATE, 1 / (1 + calls / halved_after))
+AVERAGED_SHARE = 0.04  # of the iterations so far, at most: early weights are soon outdated
 
 
 class Trainer(Stateful):
@@ -29,19 +27,22 @@ class Trainer(Stateful):
     The `rotated` matrices take their steps in the eigenbasis of their gradients' rows, as in
     one-sided SOAP (Vyas et al., 2024). A layer's inputs are far from independent, and there Adam
     can give the weak directions their own step size.
+
+    `average` follows the parameters with less of the steps' noise.
     """
 
-    saved = ("parameters", "_means", "_squares", "_steps", "_rotations")
+    saved = ("parameters", "average", "_means", "_squares", "_steps", "_rotations")
 
     def __init__(
         self,
         parameters: Tensors,
         loss: Callable[..., Tensor],
-        weight_decay: float,
+        config: NeuralConfig | QFunctionConfig,
         rotated: Collection[str] = (),
     ) -> None:
         """`loss(parameters, inputs, *columns)` gets a minibatch of what `descend` was given."""
-        self.parameters, self._weight_decay, self._rotated = parameters, weight_decay, rotated
+        self.parameters, self._config, self._rotated = parameters, config, rotated
+        self.average = {name: tensor.clone() for name, tensor in parameters.items()}
         self._means = [torch.zeros_like(tensor) for tensor in parameters.values()]
         self._squares = [torch.zeros_like(tensor) for tensor in parameters.values()]
         self._steps = [tensor.new_zeros(()) for tensor in parameters.values()]
@@ -49,9 +50,18 @@ class Trainer(Stateful):
         self._loss, self._rate = loss, self._steps[0].clone()
         self._graphed = Graphed(self._step)
 
-    def descend(self, updates: int, rate: float, inputs: Inputs, *columns: Tensor) -> None:
+    @contextmanager
+    def iteration(self, number: int) -> Iterator[None]:
+        """Around an iteration's steps: sets their rate and bases, then moves `average`."""
+        config = self._config
+        self._rate.fill_(config.lr * max(LEAST_RATE, 1 / (1 + number / config.lr_halved_after)))
+        self._realign()
+        yield
+        memory = min(config.averaged_over, 1 + AVERAGED_SHARE * number)
+        torch._foreach_lerp_([*self.average.values()], [*self.parameters.values()], 1 / memory)
+
+    def descend(self, updates: int, inputs: Inputs, *columns: Tensor) -> None:
         """One step on each of `updates` equal parts of the rows."""
-        self._rate.fill_(rate)
         parts = ([None] * updates if x is None else x.chunk(updates) for x in (*inputs, *columns))
         for minibatch in zip(*parts, strict=True):
             self._graphed(*minibatch)
@@ -69,8 +79,8 @@ class Trainer(Stateful):
             rotation["covariance"].addmm_(gradient, gradient.T, beta=COVARIANCE_DECAY)
             gradients[name] = rotation["basis"] @ gradient
             moves[name] = torch.zeros_like(gradients[name])
-        if self._weight_decay:
-            torch._foreach_mul_(list(self.parameters.values()), 1 - self._rate * self._weight_decay)
+        if weight_decay := self._config.weight_decay:
+            torch._foreach_mul_(list(self.parameters.values()), 1 - self._rate * weight_decay)
         contiguous = (each.contiguous() for each in gradients.values())  # the step ignores strides
         rows = zip(moves.values(), contiguous, self._means, self._squares, self._steps, strict=True)
         # Without real inputs a matrix is empty, and CUDA's step would object to its strides.
@@ -85,8 +95,8 @@ class Trainer(Stateful):
             steps,
             fused=True,
             amsgrad=False,
-            beta1=BETAS[0],
-            beta2=BETAS[1],
+            beta1=self._config.momentum,
+            beta2=SQUARES_DECAY,
             lr=self._rate,
             weight_decay=0.0,
             eps=1e-8,
@@ -95,7 +105,7 @@ class Trainer(Stateful):
         for name, rotation in self._rotations.items():
             self.parameters[name].addmm_(rotation["basis"].T, moves[name])
 
-    def realign(self) -> None:
+    def _realign(self) -> None:
         """Turn each basis to the recent gradients, and Adam's averages with it."""
         for i, name in enumerate(self.parameters):
             if name not in self._rotated:

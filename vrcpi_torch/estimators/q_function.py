@@ -1,5 +1,6 @@
 """The critic: a network that follows Q^{π_t}, learnt from replayed transitions."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +25,8 @@ from vrcpi_torch.networks import (
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
-from vrcpi_torch.trainer import Trainer, falling
+from vrcpi_torch.trainer import Trainer
 
-ROUNDS = 2  # of fresh targets in each fit
 COMPONENTS_DRAWN = 6  # to stand for π_t in a round's targets
 SCALE_RATE = 0.2  # at which the outputs' scales follow the targets'
 ADVANTAGE_SHARE = 0.25  # their scale at most, beside V's; a larger surprise is mostly noise
@@ -36,7 +36,7 @@ LARGEST_REWARD = 1000  # in units; a larger one becomes the unit, which keeps fl
 class Examples(NamedTuple):
     inputs: Inputs  # standardised
     readouts: Tensor  # e_a − π(s), which picks A(s, a) − π·A from the advantages
-    targets: Tensor
+    targets: Tensor  # of Q(s, a), for V and for the advantages: (N, 2)
     values: Tensor  # V(s) and Q(s, a) as they stand
     estimates: Tensor
 
@@ -66,9 +66,7 @@ class QFunction(Stateful):
         stem = Stem.of(format, config)
         self._network = Network(format, stem, config.width, 1 + format.actions, layer_norm=True)
         parameters = self._network.initial(rng)
-        self._trainer = Trainer(
-            parameters, self._loss, config.weight_decay, small_matrices(parameters)
-        )
+        self._trainer = Trainer(parameters, self._loss, config, small_matrices(parameters))
         self._inputs = InputMoments(format, stem)
         self._fits = 0
         self._unit, self._mean = 0.0, 0.0
@@ -80,8 +78,8 @@ class QFunction(Stateful):
         return self._v_and_q(standardise(inputs, self._inputs.scaling), pi)[1] * (self._unit or 1)
 
     def advantages(self, inputs: Inputs) -> Tensor:
-        """Q(s, ·) less its mean over the legal actions, which needs no policy."""
-        outputs = self._outputs(standardise(inputs, self._inputs.scaling))
+        """Q(s, ·) less its mean over the legal actions, from the averaged weights."""
+        outputs = self._outputs(self._trainer.average, standardise(inputs, self._inputs.scaling))
         return centred(outputs[:, 1:], inputs.masks) * (self._unit or 1)
 
     def remember(self, steps: Steps) -> Tensor:
@@ -102,16 +100,15 @@ class QFunction(Stateful):
         """Move towards Q^policy. Returns the share of the targets' variance that Q had missed."""
         config = self._config
         self._fits += 1
-        rate = falling(config.lr, self._fits, config.lr_halved_after)
-        self._trainer.realign()
-        updates = -(-config.updates // ROUNDS)
-        for _ in range(ROUNDS):
-            examples = self._examples(policy, updates * config.batch)
-            if not len(examples.targets):  # tiny windows can hold only last states
-                return 0.0
-            self._rescale(examples)
-            self._descend(examples, updates, rate)
-        return float(F.mse_loss(examples.estimates, examples.targets) / self._scales[0] ** 2)
+        updates = -(-config.updates // config.rounds)
+        with self._trainer.iteration(self._fits):
+            for _ in range(config.rounds):
+                examples = self._examples(policy, updates * config.batch)
+                if not len(examples.targets):  # tiny windows can hold only last states
+                    return 0.0
+                self._rescale(examples)
+                self._descend(examples, updates)
+        return float(F.mse_loss(examples.estimates, examples.targets[:, 0]) / self._scales[0] ** 2)
 
     def _examples(self, policy: Mixture, count: int) -> Examples:
         """`count` transitions with their Retrace targets, shuffled, or none."""
@@ -126,47 +123,61 @@ class QFunction(Stateful):
         if self.curiosity.strength:
             windows.rewards[:-1] += self.curiosity.bonus(inputs, unit, rng).view(shape)[1:]
         v, q = self._v_and_q(inputs, pi)
-        targets = retrace(
-            windows, q.unflatten(0, shape), pi.unflatten(0, shape), self._gamma, config.trace
+        traced = partial(
+            retrace, windows, q.unflatten(0, shape), pi.unflatten(0, shape), self._gamma
         )
+        for_values = traced(config.trace)
+        same = config.advantage_trace == 1
+        for_advantages = for_values if same else traced(config.trace * config.advantage_trace)
+        targets = torch.stack([for_values, for_advantages], -1).flatten(0, 1)
         played = rng.permutation(np.flatnonzero(fetched(windows.chances[:-1])))
         rows = sent(np.resize(played, count if len(played) else 0), q.device)  # a few repeat
         actions = windows.actions.flatten()[rows]
         readouts = (-pi[rows]).scatter_add_(1, actions[:, None], q.new_ones(len(rows), 1))
-        return Examples(
-            inputs.select(rows), readouts, targets.flatten()[rows], v[rows], q[rows, actions]
-        )
+        return Examples(inputs.select(rows), readouts, targets[rows], v[rows], q[rows, actions])
 
     def _rescale(self, examples: Examples) -> None:
         """Follow the targets' scales and leave Q as it is (van Hasselt et al., 2016), except for
         its mean error, which gradient steps would be slow to remove."""
-        targets, rate = examples.targets, max(SCALE_RATE, 1 / self._fits)
+        (targets, nearer), rate = examples.targets.T, max(SCALE_RATE, 1 / self._fits)
         mean = self._mean + rate * (float(targets.mean()) - self._mean)
         least = 1e-5 * (1 + abs(mean))  # what float32 can still resolve
-        spread, surprise = (x.std(correction=0) for x in (targets, targets - examples.values))
+        spread, surprise = (x.std(correction=0) for x in (targets, nearer - examples.values))
         wanted = surprise.clamp(max=ADVANTAGE_SHARE * spread).repeat(len(self._scales))
         wanted[0] = spread
         scales = self._scales.lerp(wanted + least, rate)
-        head = self._trainer.parameters
-        head["w3"] *= self._scales / scales
-        head["b3"] *= self._scales / scales
-        head["b3"][0, 0] += (self._mean - mean + (targets - examples.estimates).mean()) / scales[0]
+        shift = (self._mean - mean + (targets - examples.estimates).mean()) / scales[0]
+        for head in (self._trainer.parameters, self._trainer.average):
+            head["w3"] *= self._scales / scales
+            head["b3"] *= self._scales / scales
+            head["b3"][0, 0] += shift
         self._mean, self._scales = mean, scales
 
-    def _descend(self, examples: Examples, updates: int, rate: float) -> None:
-        readouts = F.pad(examples.readouts, (1, 0), value=1.0) * (self._scales / self._scales[0])
-        targets = (examples.targets - self._mean) / self._scales[0]
-        self._trainer.descend(updates, rate, examples.inputs, readouts, targets)
+    def _descend(self, examples: Examples, updates: int) -> None:
+        """Each head is fitted to what the other leaves of its target, so neither chases the
+        other's errors. The advantages' errors are the smaller, and weigh more."""
+        (for_values, for_advantages), scales = examples.targets.T, self._scales
+        weight = (scales[1] / scales[0]).sqrt()
+        values = (for_values - (examples.estimates - examples.values) - self._mean) / scales[0]
+        advantages = (for_advantages - examples.values) * (weight / scales[1])
+        readouts = F.pad(examples.readouts * weight, (1, 0))
+        readouts = torch.stack([torch.zeros_like(readouts), readouts], 1)
+        readouts[:, 0, 0] = 1
+        self._trainer.descend(
+            updates, examples.inputs, readouts, torch.stack([values, advantages], 1)
+        )
 
     def _loss(
         self, parameters: Tensors, inputs: Inputs, readouts: Tensor, targets: Tensor
     ) -> Tensor:
-        return F.mse_loss((self._network(parameters, inputs) * readouts).sum(1), targets)
+        return F.mse_loss((self._network(parameters, inputs)[:, None] * readouts).sum(2), targets)
 
-    def _outputs(self, standardised: Inputs) -> Tensor:
-        return self._network(self._trainer.parameters, standardised) * self._scales
+    def _outputs(self, parameters: Tensors, standardised: Inputs) -> Tensor:
+        return (
+            self._format.in_chunks(partial(self._network, parameters), standardised) * self._scales
+        )
 
     def _v_and_q(self, standardised: Inputs, pi: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self._outputs(standardised)
+        outputs = self._outputs(self._trainer.parameters, standardised)
         v, advantages = self._mean + outputs[:, 0], outputs[:, 1:]
         return v, advantages + (v - (pi * advantages).sum(1))[:, None]

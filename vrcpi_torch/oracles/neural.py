@@ -21,7 +21,7 @@ from vrcpi_torch.networks import (
 from vrcpi_torch.oracles.base import Oracle, stacked
 from vrcpi_torch.states import Inputs, StateFormat
 from vrcpi_torch.stem import Stem
-from vrcpi_torch.trainer import Trainer, falling
+from vrcpi_torch.trainer import Trainer
 
 UPDATES_PER_DRAW = 32  # bounds the memory of a long call
 MOST_COOLING = 30
@@ -40,30 +40,30 @@ class NeuralOracle(Oracle):
             )
         layer_norm = stem is not None and stem.pooled
         self._network = Network(format, stem, config.width, format.actions, layer_norm)
-        self._trainer = Trainer(self._network.initial(rng), self._loss, config.weight_decay)
+        self._trainer = Trainer(self._network.initial(rng), self._loss, config)
         self._inputs = InputMoments(format, stem)
         self._calls = 0
 
     def fit(self, dataset: Dataset) -> Tensors:
         config = self.config
         self._calls += 1
-        rate = falling(config.lr, self._calls, config.lr_halved_after)
-        for done in range(0, config.updates, UPDATES_PER_DRAW):
-            self._descend(dataset, min(UPDATES_PER_DRAW, config.updates - done), rate)
-        frozen = {name: value.clone() for name, value in self._trainer.parameters.items()}
+        with self._trainer.iteration(self._calls):
+            for done in range(0, config.updates, UPDATES_PER_DRAW):
+                self._descend(dataset, min(UPDATES_PER_DRAW, config.updates - done))
+        frozen = {name: value.clone() for name, value in self._trainer.average.items()}
         # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
         cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)
         frozen["w3"] *= cooling
         frozen["b3"] *= cooling
         return frozen | self._inputs.scaling
 
-    def _descend(self, dataset: Dataset, updates: int, rate: float) -> None:
+    def _descend(self, dataset: Dataset, updates: int) -> None:
         inputs, gains, _ = dataset.sample(updates * self.config.batch, self.rng)
         self._inputs.update(inputs.reals)
         # Neither a constant in a row nor a common factor changes which policy is best.
         gains = centred(gains, inputs.masks)
         costs = -gains / mean_gain(gains).clamp(min=1e-35)
-        self._trainer.descend(updates, rate, standardise(inputs, self._inputs.scaling), costs)
+        self._trainer.descend(updates, standardise(inputs, self._inputs.scaling), costs)
 
     def _loss(self, parameters: Tensors, inputs: Inputs, costs: Tensor) -> Tensor:
         log_pi = softmax(self._network(parameters, inputs), inputs.masks, log=True)
