@@ -14,7 +14,6 @@ from vrcpi_torch.report.tables import Cell, Table
 WORDS = [
     "env=CartPole",
     *(f"env=CartPole estimator.width={width}" for width in (128, 256, 512)),
-    "env=CartPole estimator.width=256 preset=fast",
     "env=MinAtar oracle=mlp",
     "env=MinAtar",
     "env=Atari algo.capacity=10_000",

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tests import zoo
-from tests.support import ROOT, agent_for
+from tests.support import ROOT, agent_for, assert_identical
 from vrcpi_torch import VRCPI, UsageError, checkpoint, load_policy
 from vrcpi_torch.experiment.folder import read_config
 
@@ -115,6 +115,26 @@ def test_a_run_folder_of_format_1_keeps_agreeing_with_its_checkpoint():
     Path("config.yaml").write_text(json.dumps(torch.load(path, weights_only=True)["config"]))
     assert read_config(Path()) == load_policy(path).config
     assert read_config(Path()).oracle.stem == "plain"
+
+
+@pytest.mark.parametrize("part", ["estimator", "oracle"])
+def test_averaged_weights_change_the_policy_and_resume_exactly(part):
+    small = {"estimator.block": 2, "estimator.updates": 3, "oracle.updates": 1}
+    plain, averaged = (
+        agent_for("CartPole-v1", small | {f"{part}.averaged_over": over}).learn(320)
+        for over in (1, 10)
+    )
+    assert plain.policy.probabilities([0] * 4)[0] != averaged.policy.probabilities([0] * 4)[0]
+    averaged.save("agent.pt")
+    assert_identical(VRCPI.load("agent.pt").learn(48).record(), averaged.learn(48).record())
+
+
+def test_a_critic_of_format_2_gives_the_labels_of_its_latest_weights():
+    agent = VRCPI.load(ROOT / "tests/data/checkpoints/v2-critic-neural.pt")
+    [(inputs, gains, _)] = agent.algorithm.dataset.batches()
+    q = agent.algorithm.estimator.q(inputs, agent.policy.mixture.probabilities(inputs))
+    assert gains.abs().max() > 1e-3
+    torch.testing.assert_close(gains, q - q.mean(1, keepdim=True))
 
 
 def test_the_current_format_has_samples():

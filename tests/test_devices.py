@@ -16,10 +16,11 @@ from vrcpi_torch.export import export
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 SMALL = {"estimator.block": 8, "estimator.updates": 4, "oracle.updates": 2, "algo.capacity": 150}
+SMOOTHED = {"estimator.averaged_over": 5, "oracle.averaged_over": 5, "oracle.weight_decay": 0.1}
 LEARNERS = {
     "numbers": ("MountainCar-v0", SMALL),
     "masks": ("Taxi-v4", SMALL),
-    "image": ("MinAtar/Breakout-v1", SMALL),
+    "image": ("MinAtar/Breakout-v1", SMALL | {"estimator.advantage_trace": 0.3} | SMOOTHED),
     "trajectory": ("CartPole-v1", PARTS["trajectory"] | {"estimator.updates": 4}),
     "paper": ("CartPole-v1", PARTS["paper"]),
 }

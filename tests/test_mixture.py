@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from tests.support import box_format
+from vrcpi_torch import states
 from vrcpi_torch.config import NeuralConfig, TabularConfig
 from vrcpi_torch.mixture import Mixture, sample_actions
 from vrcpi_torch.networks import Network
@@ -78,6 +79,17 @@ def test_pruning_drops_the_oldest_and_keeps_delta_exact(eta):
     assert 0.01 * (1 - eta) ** 2 <= mixture.pruned <= 0.01
     inputs = Inputs(torch.randn(5, 1), None, None)
     torch.testing.assert_close(mixture.last_two(inputs)[1], before.probabilities(inputs))
+
+
+def test_chunks_give_what_one_pass_does(monkeypatch):
+    rng = np.random.default_rng(4)
+    mixture = Mixture.uniform(NeuralOracle(MIXED, NeuralConfig(), rng), 0.1)
+    for _ in range(3):
+        mixture = mixture.mixed_with(random_network(MIXED, rng), 0.3, 0)
+    inputs, newest = random_inputs(21, rng), mixture.components[-1]
+    whole = mixture.last_two(inputs), mixture.member(newest, inputs)
+    monkeypatch.setattr(states, "CHUNK_NUMBERS", 1)
+    torch.testing.assert_close((mixture.last_two(inputs), mixture.member(newest, inputs)), whole)
 
 
 def test_tables_sum_exactly_into_two_components():

@@ -46,7 +46,7 @@ class EnvConfig(Section):
 class AlgoConfig(Section):
     prefix = "algo."
     gamma: float = setting(0.995, "γ, the discount.", "[0, 1)")
-    eta: float = setting(0.14, "η, the weight with which each new policy joins.", "(0, 1]")
+    eta: float = setting(0.2, "η, the weight with which each new policy joins.", "(0, 1]")
     lam: float = setting(
         0.04, "λ. The dataset decays by 1 − max(λ, 1/t) each iteration; 1 gives CPI.", "(0, 1]"
     )
@@ -100,10 +100,10 @@ class QFunctionConfig(EstimatorConfig):
     """What the estimators with a critic share."""
 
     width: int = setting(64, "Units in each of the critic's two hidden layers.", POSITIVE)
-    updates: int = setting(28, "Gradient steps of the critic each iteration.", POSITIVE)
-    rounds: int = setting(2, "Times in an iteration that its targets are renewed.", POSITIVE)
+    updates: int = setting(36, "Gradient steps of the critic each iteration.", POSITIVE)
+    rounds: int = setting(3, "Times in an iteration that its targets are renewed.", POSITIVE)
     batch: int = setting(128, "Transitions in each of those steps.", POSITIVE)
-    lr: float = setting(8e-3, "The critic's learning rate at the start.", POSITIVE)
+    lr: float = setting(6.5e-3, "The critic's learning rate at the start.", POSITIVE)
     lr_halved_after: int = setting(
         80, "Iterations until that rate has halved. It falls as 1/t, to a twentieth.", POSITIVE
     )
@@ -113,10 +113,10 @@ class QFunctionConfig(EstimatorConfig):
         1, "Iterations over which the weights that label the dataset are averaged.", POSITIVE
     )
     trace: float = setting(1.0, "Retrace's λ: 0 gives one-step targets.", "[0, 1]")
-    advantage_trace: float = setting(
-        1.0, "The share of that λ in the advantages' targets. Lower is less noisy.", "[0, 1]"
+    advantage_trace: float | None = setting(
+        None, "A lower λ, for less noisy second targets that train only the advantages.", "[0, 1]"
     )
-    window: int = setting(20, "Steps over which a target is traced.", POSITIVE)
+    window: int = setting(16, "Steps over which a target is traced.", POSITIVE)
     recency: float = setting(2.0, "Above 1, replay favours recent transitions.", "[1, inf)")
     stem: Literal["pooled", "plain"] = setting("pooled", "As `oracle.stem`, for the critic.")
 
@@ -184,7 +184,7 @@ class NeuralConfig(OracleConfig):
         NOT_NEGATIVE,
     )
     tau_cools_over: int = setting(
-        22,
+        35,
         "Calls until the answer's temperature is τ/2. Its logits are multiplied by 1 + calls/this, "
         "up to 30.",
         POSITIVE,

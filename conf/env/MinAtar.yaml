@@ -13,7 +13,7 @@ estimator:
   momentum: 0.8
   averaged_over: 20
   trace: 0.9
-  advantage_trace: 0.4
+  advantage_trace: 0.35
   window: 12
   recency: 1.7
   curiosity: 0

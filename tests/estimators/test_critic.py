@@ -70,9 +70,13 @@ def test_a_time_limit_is_not_the_end(estimator, truncate, value):
     assert np.mean(seen[40:], axis=0) == pytest.approx(value, rel=0.04)
 
 
-def test_the_critic_follows_the_current_policy_and_relabels_old_rows():
+@pytest.mark.parametrize(
+    "values", [{}, {"estimator.advantage_trace": 0.3, "estimator.averaged_over": 20}]
+)
+def test_the_critic_follows_the_current_policy_and_relabels_old_rows(values):
     mdp, _ = reference("continuing")
-    agent = agent_for(lambda: FiniteEnv(mdp), {"algo.floor": 0.3}, gamma=mdp.gamma).learn(15_000)
+    agent = agent_for(lambda: FiniteEnv(mdp), {"algo.floor": 0.3} | values, gamma=mdp.gamma)
+    agent.learn(15_000)
     truth, (oldest, *_) = Truth.of(agent), agent.algorithm.dataset.batches()
     exact = mdp.Q(truth.tables(agent.algorithm.policy)[0])[oldest.inputs.codes[:, 0]]
     pi = agent.policy.mixture.probabilities(oldest.inputs)

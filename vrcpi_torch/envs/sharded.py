@@ -1,6 +1,5 @@
 """A back end whose environments are spread over workers, each of which runs a local one."""
 
-import os
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -10,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from vrcpi_torch.arrays import Array
+from vrcpi_torch.cores import usable_cores
 from vrcpi_torch.envs.backend import LocalBackend, Outcome
 from vrcpi_torch.envs.source import EnvSource, registered_id
 from vrcpi_torch.envs.spaces import Spaces
@@ -60,7 +60,7 @@ class ShardedBackend:
     ) -> None:
         name = source.config.id
         recipe = cloudpickle.dumps((source, name and gymnasium.registry[registered_id(name)]))
-        workers = min(count, source.config.workers or os.cpu_count() or 1)
+        workers = min(count, source.config.workers or usable_cores())
         self._workers = [start_worker() for _ in range(workers)]
         shares = [(recipe, len(range(i, count, workers)), seed) for i in range(workers)]
         self.spaces, self.time_limit = self._call("open", self._workers, shares)[0]

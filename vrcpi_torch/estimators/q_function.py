@@ -36,7 +36,7 @@ LARGEST_REWARD = 1000  # in units; a larger one becomes the unit, which keeps fl
 class Examples(NamedTuple):
     inputs: Inputs  # standardised
     readouts: Tensor  # e_a − π(s), which picks A(s, a) − π·A from the advantages
-    targets: Tensor  # of Q(s, a), for V and for the advantages: (N, 2)
+    targets: Tensor  # of Q(s, a), for each trace: (1 or 2, N)
     values: Tensor  # V(s) and Q(s, a) as they stand
     estimates: Tensor
 
@@ -104,11 +104,11 @@ class QFunction(Stateful):
         with self._trainer.iteration(self._fits):
             for _ in range(config.rounds):
                 examples = self._examples(policy, updates * config.batch)
-                if not len(examples.targets):  # tiny windows can hold only last states
+                if not len(examples.values):  # tiny windows can hold only last states
                     return 0.0
                 self._rescale(examples)
                 self._descend(examples, updates)
-        return float(F.mse_loss(examples.estimates, examples.targets[:, 0]) / self._scales[0] ** 2)
+        return float(F.mse_loss(examples.estimates, examples.targets[0]) / self._scales[0] ** 2)
 
     def _examples(self, policy: Mixture, count: int) -> Examples:
         """`count` transitions with their Retrace targets, shuffled, or none."""
@@ -123,26 +123,26 @@ class QFunction(Stateful):
         if self.curiosity.strength:
             windows.rewards[:-1] += self.curiosity.bonus(inputs, unit, rng).view(shape)[1:]
         v, q = self._v_and_q(inputs, pi)
-        traced = partial(
-            retrace, windows, q.unflatten(0, shape), pi.unflatten(0, shape), self._gamma
-        )
-        for_values = traced(config.trace)
-        same = config.advantage_trace == 1
-        for_advantages = for_values if same else traced(config.trace * config.advantage_trace)
-        targets = torch.stack([for_values, for_advantages], -1).flatten(0, 1)
+        tables = q.unflatten(0, shape), pi.unflatten(0, shape)
+        traces = (trace for trace in (config.trace, config.advantage_trace) if trace is not None)
+        targets = torch.stack([retrace(windows, *tables, self._gamma, each) for each in traces])
         played = rng.permutation(np.flatnonzero(fetched(windows.chances[:-1])))
         rows = sent(np.resize(played, count if len(played) else 0), q.device)  # a few repeat
         actions = windows.actions.flatten()[rows]
         readouts = (-pi[rows]).scatter_add_(1, actions[:, None], q.new_ones(len(rows), 1))
-        return Examples(inputs.select(rows), readouts, targets[rows], v[rows], q[rows, actions])
+        return Examples(
+            inputs.select(rows), readouts, targets.flatten(1)[:, rows], v[rows], q[rows, actions]
+        )
 
     def _rescale(self, examples: Examples) -> None:
         """Follow the targets' scales and leave Q as it is (van Hasselt et al., 2016), except for
         its mean error, which gradient steps would be slow to remove."""
-        (targets, nearer), rate = examples.targets.T, max(SCALE_RATE, 1 / self._fits)
+        targets, rate = examples.targets[0], max(SCALE_RATE, 1 / self._fits)
         mean = self._mean + rate * (float(targets.mean()) - self._mean)
         least = 1e-5 * (1 + abs(mean))  # what float32 can still resolve
-        spread, surprise = (x.std(correction=0) for x in (targets, nearer - examples.values))
+        spread, surprise = (
+            x.std(correction=0) for x in (targets, examples.targets[-1] - examples.values)
+        )
         wanted = surprise.clamp(max=ADVANTAGE_SHARE * spread).repeat(len(self._scales))
         wanted[0] = spread
         scales = self._scales.lerp(wanted + least, rate)
@@ -154,18 +154,16 @@ class QFunction(Stateful):
         self._mean, self._scales = mean, scales
 
     def _descend(self, examples: Examples, updates: int) -> None:
-        """Each head is fitted to what the other leaves of its target, so neither chases the
-        other's errors. The advantages' errors are the smaller, and weigh more."""
-        (for_values, for_advantages), scales = examples.targets.T, self._scales
-        weight = (scales[1] / scales[0]).sqrt()
-        values = (for_values - (examples.estimates - examples.values) - self._mean) / scales[0]
-        advantages = (for_advantages - examples.values) * (weight / scales[1])
-        readouts = F.pad(examples.readouts * weight, (1, 0))
-        readouts = torch.stack([torch.zeros_like(readouts), readouts], 1)
-        readouts[:, 0, 0] = 1
-        self._trainer.descend(
-            updates, examples.inputs, readouts, torch.stack([values, advantages], 1)
-        )
+        """A second target is for the advantages alone. Their errors are small, and weigh more."""
+        shares = self._scales / self._scales[0]
+        readouts = [F.pad(examples.readouts, (1, 0), value=1.0) * shares]
+        targets = [(examples.targets[0] - self._mean) / self._scales[0]]
+        if len(examples.targets) > 1:
+            weight = shares[1].sqrt()
+            readouts.append(F.pad(examples.readouts, (1, 0)) * weight)
+            targets.append((examples.targets[1] - examples.values) * (weight / self._scales[1]))
+        columns = torch.stack(readouts, 1), torch.stack(targets, 1)
+        self._trainer.descend(updates, examples.inputs, *columns)
 
     def _loss(
         self, parameters: Tensors, inputs: Inputs, readouts: Tensor, targets: Tensor

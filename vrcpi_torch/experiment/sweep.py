@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vrcpi_torch.config import Config
+from vrcpi_torch.cores import usable_cores
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.interrupts import deferred_stops
@@ -59,10 +60,6 @@ def run_locally(configs: Sequence[Config], jobs: int | None) -> Iterator[Result]
                 yield _collect(receiver, *running.pop(receiver))
             for process, _ in running.values() if stops else ():
                 process.terminate()  # it saves first
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _report_job(config: Config, sender: Connection) -> None:
