@@ -1,4 +1,6 @@
+import gc
 import random
+import weakref
 from pathlib import Path
 
 import gymnasium as gym
@@ -272,3 +274,14 @@ def test_the_defaults_come_within_3_percent_of_taxis_optimum():
 def test_the_defaults_find_a_sparse_reward():
     policy = VRCPI(SparseReward).learn(50_000).policy
     assert evaluate(policy, SparseReward, episodes=1).greedy.mean == 1
+
+
+def test_a_dropped_agent_frees_its_memory_at_once():
+    gc.disable()
+    try:
+        agent = VRCPI("CartPole-v1").learn(1)
+        replay = weakref.ref(agent.algorithm.estimator.q.replay)
+        del agent
+        assert replay() is None
+    finally:
+        gc.enable()

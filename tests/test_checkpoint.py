@@ -110,11 +110,13 @@ def test_files_hold_only_what_is_used(saved):
         VRCPI.load("policy.pt")
 
 
-def test_a_run_folder_of_format_1_keeps_agreeing_with_its_checkpoint():
-    path = ROOT / "tests/data/checkpoints/v1-critic-conv.pt"
+@pytest.mark.parametrize(("version", "stem"), [(1, "plain"), (2, "pooled")])
+def test_an_earlier_run_folder_keeps_agreeing_with_its_checkpoint(version, stem):
+    path = ROOT / f"tests/data/checkpoints/v{version}-critic-conv.pt"
     Path("config.yaml").write_text(json.dumps(torch.load(path, weights_only=True)["config"]))
     assert read_config(Path()) == load_policy(path).config
-    assert read_config(Path()).oracle.stem == "plain"
+    assert read_config(Path()).oracle.stem == stem
+    assert read_config(Path()).estimator.rounds == 2
 
 
 @pytest.mark.parametrize("part", ["estimator", "oracle"])

@@ -1,4 +1,5 @@
 import math
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -95,6 +96,15 @@ def test_cuda_graphs_learn_what_plain_calls_do(env, values, monkeypatch):
         torch.use_deterministic_algorithms(False)
     assert 0 < count == len(replays)
     assert_identical(graphed, plain)
+
+
+@needs_gpu
+def test_a_copy_of_an_agent_learns_on_its_own():
+    agent = iterated(agent_for("CartPole-v1", SMALL, device="cuda"), 2)
+    before, twin = agent.record(), deepcopy(agent).learn(1)
+    assert_identical(agent.record(), before)
+    probabilities = (each.policy.probabilities([0] * 4) for each in (agent.learn(1), twin))
+    assert next(probabilities) == pytest.approx(next(probabilities), abs=1e-4)
 
 
 def test_gradient_steps_never_make_the_host_wait(simulated):

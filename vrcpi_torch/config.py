@@ -101,7 +101,9 @@ class QFunctionConfig(EstimatorConfig):
 
     width: int = setting(64, "Units in each of the critic's two hidden layers.", POSITIVE)
     updates: int = setting(36, "Gradient steps of the critic each iteration.", POSITIVE)
-    rounds: int = setting(3, "Times in an iteration that its targets are renewed.", POSITIVE)
+    rounds: int = setting(
+        3, "Sets of fresh targets that share those steps evenly, rounded up.", POSITIVE
+    )
     batch: int = setting(128, "Transitions in each of those steps.", POSITIVE)
     lr: float = setting(6.5e-3, "The critic's learning rate at the start.", POSITIVE)
     lr_halved_after: int = setting(
@@ -110,7 +112,7 @@ class QFunctionConfig(EstimatorConfig):
     weight_decay: float = setting(0.0, "Decoupled, as in AdamW.", "[0, 1]")
     momentum: float = setting(0.3, "Adam's β₁.", "[0, 1)")
     averaged_over: int = setting(
-        1, "Iterations over which the weights that label the dataset are averaged.", POSITIVE
+        1, "With `critic`: iterations over which the labels' weights are averaged.", POSITIVE
     )
     trace: float = setting(1.0, "Retrace's λ: 0 gives one-step targets.", "[0, 1]")
     advantage_trace: float | None = setting(

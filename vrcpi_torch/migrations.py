@@ -4,11 +4,13 @@ from copy import deepcopy
 from typing import Any
 
 
-def with_stems(settings: dict[str, Any]) -> dict[str, Any]:
-    """A run's complete settings, also those of format 1, when there was only the plain stem."""
+def with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run's complete settings. One that its format lacked gets the value that was built in."""
     for part in (settings.get("estimator", {}), settings.get("oracle", {})):
         if "width" in part:
             part.setdefault("stem", "plain")
+        if "trace" in part:
+            part.setdefault("rounds", 2)
     return settings
 
 
@@ -18,15 +20,15 @@ def _trainers(record: dict[str, Any]) -> list[dict[str, Any]]:
     return [owner["_trainer"] for owner in owners if {"_trainer", "_inputs"} <= set(owner)]
 
 
-def _add_stems_and_rotations(record: dict[str, Any]) -> None:
-    with_stems(record["config"])
+def _add_rotations(record: dict[str, Any]) -> None:
     for trainer in _trainers(record):
         trainer["_rotations"] = {}
 
 
-def _add_averages(record: dict[str, Any]) -> None:
+def _add_settings_and_averages(record: dict[str, Any]) -> None:
+    with_later_settings(record["config"])
     for trainer in _trainers(record):
         trainer["average"] = deepcopy(trainer["parameters"])
 
 
-MIGRATIONS = (_add_stems_and_rotations, _add_averages)  # from version 1, 2, ..., in place
+MIGRATIONS = (_add_rotations, _add_settings_and_averages)  # from version 1, 2, ..., in place

@@ -11,7 +11,7 @@ from torch.optim.adam import adam
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import NeuralConfig, QFunctionConfig
 from vrcpi_torch.devices import sent
-from vrcpi_torch.graphs import Graphed
+from vrcpi_torch.graphs import Graphs
 from vrcpi_torch.stateful import Stateful
 from vrcpi_torch.states import Inputs
 
@@ -46,9 +46,9 @@ class Trainer(Stateful):
         self._means = [torch.zeros_like(tensor) for tensor in parameters.values()]
         self._squares = [torch.zeros_like(tensor) for tensor in parameters.values()]
         self._steps = [tensor.new_zeros(()) for tensor in parameters.values()]
-        self._rotations: dict[str, Tensors] = {}  # from the first `realign` on
+        self._rotations: dict[str, Tensors] = {}  # from the first iteration on
         self._loss, self._rate = loss, self._steps[0].clone()
-        self._graphed = Graphed(self._step)
+        self._graphs = Graphs()
 
     @contextmanager
     def iteration(self, number: int) -> Iterator[None]:
@@ -64,7 +64,7 @@ class Trainer(Stateful):
         """One step on each of `updates` equal parts of the rows."""
         parts = ([None] * updates if x is None else x.chunk(updates) for x in (*inputs, *columns))
         for minibatch in zip(*parts, strict=True):
-            self._graphed(*minibatch)
+            self._graphs.run(self._step, *minibatch)
 
     def _step(
         self, reals: Tensor, codes: Tensor | None, masks: Tensor | None, *columns: Tensor
@@ -121,7 +121,7 @@ class Trainer(Stateful):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._graphed = Graphed(self._step)  # the earlier graphs point at the earlier tensors
+        self._graphs = Graphs()  # the earlier graphs point at the earlier tensors
 
 
 def _unrotated(matrix: Tensor) -> Tensors:

@@ -84,6 +84,31 @@ def test_the_critic_follows_the_current_policy_and_relabels_old_rows(values):
     assert oldest.gains.numpy() == pytest.approx(exact - exact.mean(1, keepdims=True), abs=0.04)
 
 
+def test_the_advantages_follow_a_second_target():
+    def trained(trace):
+        return agent_for("CartPole-v1", {"estimator.advantage_trace": trace}).learn(1).algorithm
+
+    one_step, traced = trained(0), trained(1)
+    first, second = (next(each.dataset.batches()).gains for each in (one_step, traced))
+    assert not torch.allclose(first, second, atol=0.01)
+
+    unfitted = agent_for("CartPole-v1", {"estimator.advantage_trace": 0}).algorithm
+    q, rng = unfitted.estimator.q, np.random.default_rng(0)
+    q.remember(roll_out(unfitted.estimator.envs, unfitted.policy, 32, np.zeros(8), rng)[0])
+    q.curiosity._initial = 0
+    returns, rewards = q._examples(unfitted.policy, 200).targets
+    assert (rewards == 1).all()  # Q is still 0
+    assert returns.max() > 10
+
+
+def test_a_change_of_scale_leaves_the_labels_as_they_are():
+    agent = agent_for("CartPole-v1", {"estimator.averaged_over": 10}).learn(1000)
+    q, rows = agent.algorithm.estimator.q, next(agent.algorithm.dataset.batches())
+    examples = q._examples(agent.algorithm.policy, 100)
+    q._rescale(examples._replace(targets=10 * examples.targets))
+    torch.testing.assert_close(q.advantages(rows.inputs), rows.gains)
+
+
 def test_retrace_against_literal_numbers():
     def column(*values):
         return torch.tensor(values)[:, None]

@@ -66,7 +66,8 @@ class QFunction(Stateful):
         stem = Stem.of(format, config)
         self._network = Network(format, stem, config.width, 1 + format.actions, layer_norm=True)
         parameters = self._network.initial(rng)
-        self._trainer = Trainer(parameters, self._loss, config, small_matrices(parameters))
+        loss = partial(_loss, self._network)
+        self._trainer = Trainer(parameters, loss, config, small_matrices(parameters))
         self._inputs = InputMoments(format, stem)
         self._fits = 0
         self._unit, self._mean = 0.0, 0.0
@@ -100,9 +101,10 @@ class QFunction(Stateful):
         """Move towards Q^policy. Returns the share of the targets' variance that Q had missed."""
         config = self._config
         self._fits += 1
-        updates = -(-config.updates // config.rounds)
+        rounds = min(config.rounds, config.updates)
+        updates = -(-config.updates // rounds)
         with self._trainer.iteration(self._fits):
-            for _ in range(config.rounds):
+            for _ in range(rounds):
                 examples = self._examples(policy, updates * config.batch)
                 if not len(examples.values):  # tiny windows can hold only last states
                     return 0.0
@@ -154,7 +156,8 @@ class QFunction(Stateful):
         self._mean, self._scales = mean, scales
 
     def _descend(self, examples: Examples, updates: int) -> None:
-        """A second target is for the advantages alone. Their errors are small, and weigh more."""
+        """Errors of Q count in units of V's scale. A second target is for the advantages alone,
+        whose smaller errors count in units of the geometric mean of their scale and V's."""
         shares = self._scales / self._scales[0]
         readouts = [F.pad(examples.readouts, (1, 0), value=1.0) * shares]
         targets = [(examples.targets[0] - self._mean) / self._scales[0]]
@@ -165,11 +168,6 @@ class QFunction(Stateful):
         columns = torch.stack(readouts, 1), torch.stack(targets, 1)
         self._trainer.descend(updates, examples.inputs, *columns)
 
-    def _loss(
-        self, parameters: Tensors, inputs: Inputs, readouts: Tensor, targets: Tensor
-    ) -> Tensor:
-        return F.mse_loss((self._network(parameters, inputs)[:, None] * readouts).sum(2), targets)
-
     def _outputs(self, parameters: Tensors, standardised: Inputs) -> Tensor:
         return (
             self._format.in_chunks(partial(self._network, parameters), standardised) * self._scales
@@ -179,3 +177,9 @@ class QFunction(Stateful):
         outputs = self._outputs(self._trainer.parameters, standardised)
         v, advantages = self._mean + outputs[:, 0], outputs[:, 1:]
         return v, advantages + (v - (pi * advantages).sum(1))[:, None]
+
+
+def _loss(
+    network: Network, parameters: Tensors, inputs: Inputs, readouts: Tensor, targets: Tensor
+) -> Tensor:
+    return F.mse_loss((network(parameters, inputs)[:, None] * readouts).sum(2), targets)

@@ -12,7 +12,7 @@ import yaml
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.files import BEST, LAST, readable
-from vrcpi_torch.migrations import with_stems
+from vrcpi_torch.migrations import with_later_settings
 
 CONFIG, METRICS = "config.yaml", "metrics.jsonl"
 
@@ -87,7 +87,7 @@ def config_text(config: Config) -> str:
 
 
 def read_config(folder: Path) -> Config:
-    return Config.from_dict(with_stems(yaml.safe_load((folder / CONFIG).read_bytes())))
+    return Config.from_dict(with_later_settings(yaml.safe_load((folder / CONFIG).read_bytes())))
 
 
 def read_metrics(folder: Path) -> list[Metrics]:

@@ -40,7 +40,8 @@ class NeuralOracle(Oracle):
             )
         layer_norm = stem is not None and stem.pooled
         self._network = Network(format, stem, config.width, format.actions, layer_norm)
-        self._trainer = Trainer(self._network.initial(rng), self._loss, config)
+        loss = partial(_loss, self._network, config.tau)
+        self._trainer = Trainer(self._network.initial(rng), loss, config)
         self._inputs = InputMoments(format, stem)
         self._calls = 0
 
@@ -65,12 +66,15 @@ class NeuralOracle(Oracle):
         costs = -gains / mean_gain(gains).clamp(min=1e-35)
         self._trainer.descend(updates, standardise(inputs, self._inputs.scaling), costs)
 
-    def _loss(self, parameters: Tensors, inputs: Inputs, costs: Tensor) -> Tensor:
-        log_pi = softmax(self._network(parameters, inputs), inputs.masks, log=True)
-        return (log_pi.exp() * costs.add(log_pi, alpha=self.config.tau)).mean()
-
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
         return softmax(self._network(policy, standardise(inputs, policy)), inputs.masks)
 
     def stack(self, policies: Sequence[Tensors]) -> Callable[[Inputs], Tensor]:
         return partial(self.probabilities, stacked(policies))
+
+
+def _loss(
+    network: Network, tau: float, parameters: Tensors, inputs: Inputs, costs: Tensor
+) -> Tensor:
+    log_pi = softmax(network(parameters, inputs), inputs.masks, log=True)
+    return (log_pi.exp() * costs.add(log_pi, alpha=tau)).mean()
