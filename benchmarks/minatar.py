@@ -24,7 +24,7 @@ from vrcpi_torch.stem import POOLED_LAYERS, POOLED_WEIGHT
 
 GAMES = ("Breakout", "Asterix", "SpaceInvaders")
 METHODS = ("VR-CPI", "SB3 PPO")
-SEEDS = range(500, 503)
+SEEDS = range(400, 403)
 STEPS = 500_000
 EPISODES = 100
 WIDTH = 64

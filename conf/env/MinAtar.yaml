@@ -5,7 +5,7 @@ env: { id: MinAtar/Breakout-v1, count: 32 }
 algo: { gamma: 0.99, eta: 0.4, lam: 0.1, floor: 0.01, capacity: 200_000 }
 estimator:
   block: 16
-  updates: 60
+  updates: 48
   rounds: 3
   lr: 4e-3
   lr_halved_after: 300
@@ -19,7 +19,7 @@ estimator:
   curiosity: 0
 oracle:
   width: 64
-  updates: 16
+  updates: 12
   lr: 4e-3
   lr_halved_after: 300
   weight_decay: 0.04
