@@ -24,7 +24,7 @@ from vrcpi_torch.stem import POOLED_LAYERS, POOLED_WEIGHT
 
 GAMES = ("Breakout", "Asterix", "SpaceInvaders")
 METHODS = ("VR-CPI", "SB3 PPO")
-SEEDS = range(400, 403)
+FIRST_SEED = 400
 STEPS = 500_000
 EPISODES = 100
 WIDTH = 64
@@ -95,6 +95,7 @@ def run(method: str, game: str, seed: int, device: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
     arguments = parser.parse_args()
@@ -102,11 +103,11 @@ def main() -> None:
         {"method": method, "game": game, "seed": seed, "device": arguments.device}
         for game in GAMES
         for method in arguments.methods
-        for seed in SEEDS
+        for seed in range(FIRST_SEED, FIRST_SEED + arguments.seeds)
     ]
     results = ledger.measure("minatar", run, jobs, arguments.workers)
     if tuple(arguments.methods) == METHODS:
-        table = score_table(np.reshape(results, (len(GAMES), len(METHODS), len(SEEDS), 2)))
+        table = score_table(np.reshape(results, (len(GAMES), len(METHODS), arguments.seeds, 2)))
         ledger.publish("benchmarks.md", f"minatar {arguments.device}", table.markdown())
 
 
