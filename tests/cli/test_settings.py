@@ -57,7 +57,7 @@ def test_the_fast_preset_stretches_the_budget_and_yields_to_a_file():
 
 def test_a_presets_tuning_stays_with_the_parts_that_it_fits():
     other = config("env=MinAtar", "oracle=tree", "estimator=trajectory")
-    assert (other.oracle, other.estimator.window) == (config("oracle=tree").oracle, 8)
+    assert (other.oracle, other.estimator.window) == (config("oracle=tree").oracle, 12)
     assert config("preset=fast", "oracle=tests.zoo:Mine").oracle.name == "tests.zoo:Mine"
     with pytest.raises(UsageError, match=r"no setting oracle\.width"):
         config("env=MinAtar", "oracle=tree", "oracle.width=8")
