@@ -115,7 +115,7 @@ def test_gradient_steps_never_make_the_host_wait(simulated):
         agent.learn(1)
         return simulated.waits - before
 
-    assert 0 < waits(2) == waits(8)
+    assert 0 < waits(3) == waits(9)  # both in three rounds
 
 
 def test_a_policy_on_a_gpu_serves_every_interface(gpu):
