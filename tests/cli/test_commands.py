@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from tests.support import ROOT, launch
-from vrcpi_torch import VRCPI
+from vrcpi_torch import VRCPI, checkpoint
 
 
 def test_train_then_the_printed_commands():
@@ -26,6 +26,13 @@ def test_train_then_the_printed_commands():
     assert greedy["mean"] >= 475 and greedy["ci95"][0] <= greedy["mean"] <= greedy["ci95"][1]
     board = subprocess.run([*commands["Dashboard"], "--inspect"], capture_output=True, text=True)
     assert "1-learning/greedy_return" in board.stdout
+
+
+def test_a_better_earlier_policy_is_mentioned(vrcpi):
+    assert "earlier" not in vrcpi("train", "env=Counter-v0", "steps=256", "run_dir=run").out
+    best = Path("run", checkpoint.BEST)
+    checkpoint.write(best, checkpoint.read(best) | {"score": 1234.5})
+    assert "An earlier policy scored 1234.5" in vrcpi("train", "resume=run", "steps=512").out
 
 
 def test_the_wheel_trains_from_another_folder():

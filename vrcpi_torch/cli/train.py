@@ -73,6 +73,8 @@ def _report(summary: Summary) -> None:
     )
     if summary.evaluation:
         print(f"The last policy's return:\n{summary.evaluation}")
+        if (best := summary.best_score) is not None and best > summary.evaluation.score:
+            print(f"An earlier policy scored {best:.5g}. It is in best.pt, which evaluate opens.")
     print(f"Dashboard: {shell.tensorboard_command(folder)}")
     print(f"Evaluate:  {shell.own_command('evaluate', f'checkpoint={folder}', *trust)}")
     if not summary.complete:

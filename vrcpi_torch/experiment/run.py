@@ -36,6 +36,7 @@ class Summary:
     evaluation: Evaluation | None  # of the last policy
     complete: bool  # False if a signal, the time limit or a callback stopped it
     signal: int | None
+    best_score: float | None  # of the policy in `best.pt`
 
 
 def train(agent: VRCPI, callback: Callback | None = None, quiet: bool = False) -> Summary:
@@ -135,7 +136,9 @@ class Run:
                 clip = video.record(agent.policy, agent.envs.source, greedy, config.seed)
                 dashboard.show(self._step, clip)
         signal = self._stops[0] if self._stops else None
-        return Summary(self._folder, config, self._step, self._evaluation, self._complete, signal)
+        return Summary(
+            self._folder, config, self._step, self._evaluation, self._complete, signal, self._best
+        )
 
     def _after_iteration(self, agent: VRCPI, stats: Stats) -> bool:
         config, before, self._step = self._config, self._step, stats.env_steps
