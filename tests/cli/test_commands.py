@@ -29,10 +29,10 @@ def test_train_then_the_printed_commands():
 
 
 def test_a_better_earlier_policy_is_mentioned(vrcpi):
-    assert "earlier" not in vrcpi("train", "env=CartPole", "steps=256", "run_dir=run").out
+    assert "An earlier" not in vrcpi("train", "env=CartPole", "steps=256", "run_dir=run")
     best = Path("run", checkpoint.BEST)
     checkpoint.write(best, checkpoint.read(best) | {"score": 1234.5})
-    assert "An earlier policy scored 1234.5" in vrcpi("train", "resume=run", "steps=512").out
+    assert "An earlier policy scored 1234.5" in vrcpi("train", "resume=run", "steps=512")
 
 
 def test_the_wheel_trains_from_another_folder():
