@@ -1,6 +1,7 @@
 import os
 import signal
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests.support import agent_for, assert_same_run, launch
 from vrcpi_torch import VRCPI, Config, UsageError, checkpoint, load_policy
 from vrcpi_torch.experiment import folder as run_folder
-from vrcpi_torch.experiment.dashboard import LAYOUT, tag
+from vrcpi_torch.experiment.dashboard import LAYOUT, Dashboard, tag
 from vrcpi_torch.experiment.folder import read_metrics
 from vrcpi_torch.experiment.run import train
 
@@ -75,6 +76,15 @@ def test_an_extended_run_equals_an_unbroken_one_without_evaluation(vrcpi):
     assert_same_run("whole", "parts")
     assert logged_steps("parts") == logged_steps("whole") == list(range(256, 2049, 256))
     assert "algo.eta differs" in vrcpi.error("train", "resume=parts", "algo.eta=0.11")
+
+
+def test_a_run_resumed_at_once_on_another_host_keeps_its_curves(tmp_path, monkeypatch):
+    time.sleep(1 - time.time() % 1)  # so that both could begin within one second
+    for step, host in enumerate(["b", "a"]):
+        monkeypatch.setattr("socket.gethostname", lambda host=host: host)
+        with closing(Dashboard(tmp_path, Config(), step, exact=False)) as dashboard:
+            dashboard.log({"step": step + 1, "advantage": 0.0})
+    assert logged_steps(tmp_path) == [1, 2]
 
 
 def test_kills_at_random_moments_change_nothing(vrcpi):

@@ -1,6 +1,7 @@
 """What a run shows: the same numbers in TensorBoard and in `metrics.jsonl`."""
 
 import json
+import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
@@ -59,6 +60,7 @@ class Dashboard:
         write_text(folder / METRICS, "".join(json.dumps(row) + "\n" for row in kept))
         self.last_row = kept[-1] if kept else {}
         self._lines = (folder / METRICS).open("a", encoding="utf-8", buffering=1)
+        _wait_for_a_later_name(folder)
         # An absolute path, because TensorBoard takes a leading "name://" for a remote store.
         self.writer = SummaryWriter(folder.resolve(), purge_step=step + 1, flush_secs=5)
         layout = LAYOUT | ({"4 Exact values": EXACT} if exact else {})
@@ -94,6 +96,13 @@ class Dashboard:
     def close(self) -> None:
         self.writer.close()
         self._lines.close()
+
+
+def _wait_for_a_later_name(folder: Path) -> None:
+    """TensorBoard reads event files in the order of their names, which within one second is not
+    the order of writing. Read late, an earlier file would purge a later one's steps."""
+    while any(folder.glob(f"events.out.tfevents.{int(time.time())}.*")):
+        time.sleep(0.05)
 
 
 class Averages:
