@@ -65,7 +65,8 @@ def steadiness_table(runs: Sequence[tuple[Curve, float]]) -> Table:
     for task in dict.fromkeys(curve.task for curve, _ in runs):
         curves, lasts = zip(*(run for run in runs if run[0].task == task), strict=True)
         steps, threshold = [curve.solved_at[0] for curve in curves], TASKS[task].threshold
-        later = np.concatenate([c.scores[c.steps > c.solved_at[0]][1:] for c in curves])
+        wait = TASKS[task].interval
+        later = np.concatenate([c.scores[c.steps > c.solved_at[0] + wait] for c in curves])
         rows.append(
             [
                 *(
