@@ -34,7 +34,7 @@ TASKS = {
     "CartPole": Task("CartPole-v1", 475, 1024, 100_000),
     "Acrobot": Task("Acrobot-v1", -100, 4096, 200_000, looks=2),
     "MountainCar": Task("MountainCar-v0", -110, 8192, 400_000),
-    "LunarLander": Task("LunarLander-v3", 200, 16384, 1_000_000),
+    "LunarLander": Task("LunarLander-v3", 200, 16384, 1_000_000, looks=4),
 }
 
 
