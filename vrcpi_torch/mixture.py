@@ -118,13 +118,7 @@ class Mixture:
         return (1 - rest) * result + rest * self._uniform(inputs)
 
     def _uniform(self, inputs: Inputs) -> Tensor:
-        if inputs.masks is None:
-            return self._uniform_over_all
-        return inputs.masks / inputs.masks.sum(-1, keepdim=True)
-
-    @cached_property
-    def _uniform_over_all(self) -> Tensor:
-        return torch.tensor(1 / self.policy_class.format.actions)
+        return self.policy_class.format.uniform(inputs)
 
     @cached_property
     def _stack(self) -> Callable[[Inputs], Tensor]:

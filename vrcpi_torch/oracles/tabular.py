@@ -46,9 +46,7 @@ class TabularOracle(Oracle):
         """What a row lacks of 1 is uniform. That is linear in the table, so merging is exact."""
         rows = policy["table"].index_select(0, self.rows(inputs))
         rest = (1 - rows.sum(1, keepdim=True)).clamp(min=0)
-        if inputs.masks is None:
-            return (rows + rest / self.format.actions).float()
-        return (rows + rest * inputs.masks / inputs.masks.sum(1, keepdim=True)).float()
+        return (rows + rest * self.format.uniform(inputs)).float()
 
     def merge(self, policies: Sequence[Tensors], weights: Array) -> Tensors:
         tables = torch.stack([policy["table"] for policy in policies], -1)
