@@ -37,7 +37,7 @@ CONDITIONS = {
         ["CartPole", "Acrobot"],
         AlgoConfig.eta / 4,
         "estimator.block=4 estimator.updates=4 estimator.rounds=1 estimator.lr_halved_after=640 "
-        "algo.lam=0.02 oracle.updates=1 oracle.lr_halved_after=960 oracle.tau_cools_over=280",
+        "algo.lam=0.02 oracle.updates=1 oracle.lr_halved_after=960 oracle.tau_cools_over=1600",
     ),
     "noisy rewards": Condition(
         ["CartPole", "Acrobot"], AlgoConfig.eta, "env.wrappers=[benchmarks.ablation:NoisyRewards]"

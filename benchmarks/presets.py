@@ -12,7 +12,7 @@ from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 from vrcpi_torch.theory.families import from_toy_text
 
-SEEDS = range(500, 503)
+SEEDS = range(600, 603)
 EXACT = {"env=FrozenLake": 100, "env=Taxi": 200, "env=CliffWalking": 200}  # with their time limits
 EPISODES = {
     "env=Blackjack": 50_000,

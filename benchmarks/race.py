@@ -15,7 +15,7 @@ from vrcpi_torch.report.tables import Cell, Table
 
 OURS = "VR-CPI"
 PEERS = ("SB3 PPO", "SB3 DQN", "SBX PPO", "SBX DQN")
-SEEDS = range(500, 510)  # no setting was chosen by its result on these
+SEEDS = range(600, 610)  # no setting was chosen by its result on these
 PEER_SEEDS = range(100, 110)
 
 

@@ -20,7 +20,7 @@ from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 
 ROOT = Path(__file__).parents[1]
-SEEDS = range(500, 505)
+SEEDS = range(600, 605)
 WARM_STEPS = 15_000  # until the mixture has its full size
 PARTS = {
     "CartPole": ["", "estimator=trajectory", "estimator=paper", "oracle=tree"],

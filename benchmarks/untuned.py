@@ -13,7 +13,7 @@ from vrcpi_torch.arrays import Array
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 
-SEEDS = range(500, 505)
+SEEDS = range(600, 605)
 MOVES = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 
 

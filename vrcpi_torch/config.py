@@ -181,12 +181,12 @@ class NeuralConfig(OracleConfig):
     momentum: float = setting(0.3, "Adam's β₁.", "[0, 1)")
     averaged_over: int = setting(1, "Calls over which the answer's weights are averaged.", POSITIVE)
     tau: float = setting(
-        0.8,
+        0.3,
         "τ, an entropy bonus in units of the mean gain. 0 is the paper's oracle.",
         NOT_NEGATIVE,
     )
     tau_cools_over: int = setting(
-        35,
+        200,
         "Calls until the answer's temperature is τ/2. Its logits are multiplied by 1 + calls/this, "
         "up to 30.",
         POSITIVE,

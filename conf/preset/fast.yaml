@@ -4,4 +4,4 @@ steps_factor: 5
 env: { count: 128 }
 algo: { eta: 0.4, lam: 0.2, capacity: 100_000 }
 estimator: { updates: 20, rounds: 2, lr_halved_after: 40 }
-oracle: { tau_cools_over: 8 }
+oracle: { tau: 0.8, tau_cools_over: 8 }
