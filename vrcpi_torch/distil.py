@@ -18,7 +18,7 @@ from vrcpi_torch.oracles.catalogue import build_oracle
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.threads import torch_threads
 
-ROUNDS = 4
+ROUNDS = {"mlp": 4, "tree": 16}  # a tree slips more often, and is quicker to fit again
 STUDENT = NeuralConfig(width=64, updates=1500, lr=4e-3, tau_cools_over=10**9)
 STREAM = 3  # keeps these random numbers apart from training's and evaluation's
 
@@ -31,14 +31,15 @@ def distil(
         require_extra("sklearn", "tree", "distil=tree")
     for_envs, rng = np.random.default_rng([seed, STREAM]).spawn(2)
     teacher, format, count = policy.on_host().mixture, policy.spaces.format, policy.config.env.count
-    length = -(-steps // (ROUNDS * count))
-    dataset, driver = fixed_row_dataset(format, ROUNDS * length * count), teacher
+    rounds = ROUNDS[kind]
+    length = -(-steps // (rounds * count))
+    dataset, driver = fixed_row_dataset(format, rounds * length * count), teacher
     with (
         closing(Environments(source, count, for_envs)) as envs,
         torch_threads(policy.config.threads),
     ):
         policy.spaces.require_same(envs.spaces)
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             states = roll_out(envs, driver, length, np.zeros(count), rng)[0].states
             inputs = format.decode(states)
             gains = teacher.probabilities(inputs)
