@@ -6,13 +6,13 @@ import time
 import gymnasium
 import numpy as np
 
-from benchmarks import ledger
+from benchmarks import ledger, race
 from vrcpi_torch import Policy, make_agent
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 from vrcpi_torch.theory.families import from_toy_text
 
-SEEDS = range(600, 603)
+SEEDS = race.SEEDS[:3]
 EXACT = {"env=FrozenLake": 100, "env=Taxi": 200, "env=CliffWalking": 200}  # with their time limits
 EPISODES = {
     "env=Blackjack": 50_000,

@@ -14,13 +14,13 @@ import numpy as np
 import psutil
 import torch
 
-from benchmarks import ledger, peers
+from benchmarks import ledger, peers, race
 from vrcpi_torch import VRCPI, Config, load_policy, make_agent
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 
 ROOT = Path(__file__).parents[1]
-SEEDS = range(600, 605)
+SEEDS = race.SEEDS[:5]
 WARM_STEPS = 15_000  # until the mixture has its full size
 PARTS = {
     "CartPole": ["", "estimator=trajectory", "estimator=paper", "oracle=tree"],

@@ -7,13 +7,13 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from benchmarks import ledger
+from benchmarks import ledger, race
 from vrcpi_torch import VRCPI
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 
-SEEDS = range(600, 605)
+SEEDS = race.SEEDS[:5]
 MOVES = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 
 
