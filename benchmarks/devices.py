@@ -8,7 +8,8 @@ from unittest.mock import patch
 import torch
 
 from benchmarks import ledger, minatar
-from vrcpi_torch import graphs, make_agent
+from vrcpi_torch import make_agent
+from vrcpi_torch.networks import graphs
 from vrcpi_torch.report.tables import Cell, Table
 
 WORDS = [

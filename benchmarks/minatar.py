@@ -19,8 +19,8 @@ from benchmarks.referee import mean_return
 from vrcpi_torch import make_agent
 from vrcpi_torch.config import EnvConfig
 from vrcpi_torch.envs.source import EnvSource
+from vrcpi_torch.networks.stem import POOLED_LAYERS, POOLED_WEIGHT
 from vrcpi_torch.report.tables import Cell, Table
-from vrcpi_torch.stem import POOLED_LAYERS, POOLED_WEIGHT
 
 GAMES = ("Breakout", "Asterix", "SpaceInvaders")
 METHODS = ("VR-CPI", "SB3 PPO")

@@ -14,12 +14,12 @@ from benchmarks import ledger
 from vrcpi_torch import VRCPI, Config
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.envs.finite import FiniteEnv
-from vrcpi_torch.exact import Truth
 from vrcpi_torch.report import figures
 from vrcpi_torch.report.statistics import Estimate, bootstrap
 from vrcpi_torch.report.tables import Cell, Table
 from vrcpi_torch.theory import families
 from vrcpi_torch.theory.mdp import FiniteMDP
+from vrcpi_torch.tools.truth import Truth
 
 GAMMA, FLOOR = 0.8, 0.1
 FAMILIES = ("Garnet", "lock", "corridor")

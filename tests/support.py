@@ -6,20 +6,21 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from vrcpi_torch import VRCPI, Config, checkpoint
+from vrcpi_torch import VRCPI, Config
+from vrcpi_torch.checkpoints import archive
 from vrcpi_torch.config import EnvConfig, TabularConfig
-from vrcpi_torch.dataset import Rows, fixed_row_dataset
+from vrcpi_torch.config.validation import overridden
+from vrcpi_torch.data.dataset import Rows, fixed_row_dataset
+from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.data.states import Leaf, StateFormat
 from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.vector import Environments
-from vrcpi_torch.mixture import Mixture
 from vrcpi_torch.oracles.tabular import TabularOracle
-from vrcpi_torch.settings import overridden
-from vrcpi_torch.states import Leaf, StateFormat
 from vrcpi_torch.theory.mdp import FiniteMDP
 
 ROOT = Path(__file__).parents[1]
-REFERENCES = json.loads((ROOT / "tests/data/reference_mdps.json").read_text())
+REFERENCES = json.loads((ROOT / "tests/samples/reference_mdps.json").read_text())
 
 # Every estimator and every oracle, with small iterations.
 PARTS = {
@@ -102,7 +103,7 @@ def assert_identical(a, b, path=""):
 
 
 def assert_same_run(a, b):
-    first, second = (checkpoint.read(folder, checkpoint.LAST) for folder in (a, b))
+    first, second = (archive.read(folder, archive.LAST) for folder in (a, b))
     assert_identical(first["learner"], second["learner"])
 
 

@@ -3,8 +3,8 @@ import pytest
 
 from tests.support import agent_for
 from vrcpi_torch.config import AlgoConfig
-from vrcpi_torch.exact import Truth
-from vrcpi_torch.schedules import step_sizes
+from vrcpi_torch.theory.schedules import step_sizes
+from vrcpi_torch.tools.truth import Truth
 
 EXACT = {"estimator.name": "paper", "oracle.name": "tabular", "algo.gamma": 0.8, "env.count": 64}
 

@@ -6,7 +6,7 @@ from tests import zoo
 from tests.support import agent_for
 from vrcpi_torch import VRCPI
 from vrcpi_torch.evaluation import evaluate
-from vrcpi_torch.intervals import mean_interval
+from vrcpi_torch.theory.intervals import mean_interval
 
 
 @pytest.mark.parametrize("count", [2, 3, 10, 100, 5000])

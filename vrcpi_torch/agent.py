@@ -2,30 +2,27 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from vrcpi_torch import checkpoint, devices
-from vrcpi_torch.algorithm import Algorithm
-from vrcpi_torch.checkpoint import Record, Trust
-from vrcpi_torch.config import Config, TreeConfig, frozen_changes
+from vrcpi_torch.assembly import assemble
+from vrcpi_torch.checkpoints import archive
+from vrcpi_torch.checkpoints.archive import Record
+from vrcpi_torch.checkpoints.trust import Trust, require_trust
+from vrcpi_torch.config import Config, frozen_changes
+from vrcpi_torch.config.keywords import with_keywords
 from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
 from vrcpi_torch.envs.spaces import Spaces
-from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.estimators.catalogue import build_estimator
-from vrcpi_torch.files import LAST, PathLike, locked
-from vrcpi_torch.imports import require_extra
 from vrcpi_torch.oracles.base import Oracle
-from vrcpi_torch.oracles.catalogue import build_oracle, config_for
-from vrcpi_torch.placement import choose_device
 from vrcpi_torch.policy import Policy
-from vrcpi_torch.settings import overridden
 from vrcpi_torch.stats import Stats
-from vrcpi_torch.threads import torch_threads
+from vrcpi_torch.system import devices
+from vrcpi_torch.system.files import LAST, PathLike
+from vrcpi_torch.system.locks import locked
+from vrcpi_torch.system.threads import torch_threads
 
 Callback = Callable[["VRCPI", Stats], object]
 
@@ -58,42 +55,31 @@ class VRCPI:
         device: str | None = None,
         config: Config | None = None,
     ) -> None:
-        settings = config.to_dict() if config else {}
-        changes: dict[str, Any] = {
-            "seed": seed,
-            "algo.gamma": gamma,
-            "algo.eta": eta,
-            "algo.lam": lam,
-            "env.count": num_envs,
-            "device": device,
-        }
-        for part, name in (("estimator", estimator), ("oracle", oracle)):
-            if isinstance(name, str) and name != settings.get(part, {}).get("name"):
-                changes[part] = {"name": name}
-        given = {key: value for key, value in changes.items() if value is not None}
-        config = Config.from_dict(overridden(settings, given))
+        config = with_keywords(
+            config,
+            seed=seed,
+            gamma=gamma,
+            eta=eta,
+            lam=lam,
+            num_envs=num_envs,
+            estimator=estimator,
+            oracle=oracle,
+            device=device,
+        )
         own_oracle = oracle if isinstance(oracle, type) else None
-        if own_oracle:
-            config = replace(config, oracle=config_for(own_oracle, config.oracle))
-        if isinstance(config.oracle, TreeConfig):
-            require_extra("sklearn", "tree", "oracle=tree")
-        source = EnvSource.of(config.env, env, restart)
-        self.config = config = replace(config, env=source.config)
+        self._open(EnvSource.of(config.env, env, restart), config, own_oracle)
 
-        for_envs, for_estimator, for_oracle, for_loop = np.random.default_rng(config.seed).spawn(4)
-        self.envs = Environments(source, config.env.count, for_envs)
-        with ExitStack() as on_error:
-            on_error.callback(self.close)
-            self.device = choose_device(config, self.envs.spaces.format)
-            format = self.envs.spaces.format.on(self.device)
-            self.algorithm = Algorithm(
-                config.algo,
-                build_estimator(config, self.envs, for_estimator, self.device),
-                build_oracle(config.oracle, format, for_oracle, own_oracle),
-                for_loop,
-            )
-            on_error.pop_all()
-        self.policy = Policy(self.algorithm.result, self.envs.spaces, config)
+    def _open(
+        self,
+        source: EnvSource,
+        config: Config,
+        oracle: type[Oracle] | None,
+        spaces: Spaces | None = None,
+    ) -> None:
+        self.config, self.envs, self.algorithm, self.device = assemble(
+            source, config, oracle, spaces
+        )
+        self.policy = Policy(self.algorithm.result, self.envs.spaces, self.config)
 
     @property
     def env_steps(self) -> int:
@@ -127,16 +113,16 @@ class VRCPI:
         """
         path = Path(path).expanduser()
         if not path.is_dir():
-            checkpoint.write(path, self.record())
+            archive.write(path, self.record())
             return
         with locked(path):
             if (path / LAST).exists():
-                saved = Config.from_dict(checkpoint.read(path)["config"])
+                saved = Config.from_dict(archive.read(path)["config"])
                 if changed := frozen_changes(saved, self.config):
                     raise UsageError(
                         f"{path} holds a run with another {changed[0]}. Save elsewhere."
                     )
-            checkpoint.write(path / LAST, self.record())
+            archive.write(path / LAST, self.record())
 
     def record(self) -> Record:
         learner = {
@@ -162,7 +148,7 @@ class VRCPI:
         Functions and classes are not saved: pass them again. Modules that the checkpoint names are
         imported only if you repeat the name, or with `trust=True`.
         """
-        record = checkpoint.read(path)
+        record = archive.read(path)
         if device or record["config"].get("device") == "cuda":  # this machine may have no GPU
             record["config"]["device"] = device or ("cuda" if devices.gpu() else "auto")
         return cls.from_record(record, env, oracle=oracle, restart=restart, trust=trust)
@@ -177,19 +163,20 @@ class VRCPI:
         restart: Restart | None = None,
         trust: Trust = False,
     ) -> Self:
-        """`load`, from what `checkpoint.read` returned. The agent keeps the record's tensors."""
+        """`load`, from what `archive.read` returned. The agent keeps the record's tensors."""
         if "learner" not in record:
             raise UsageError("This checkpoint holds only a policy. Open it with load_policy.")
         learner, config = record["learner"], Config.from_dict(record["config"])
         if learner["restart_function"] and restart is None:
             raise UsageError("This run had a restart function. Pass it to VRCPI.load as restart=.")
-        names = EnvSource.of(config.env, env, restart).user_names(besides=env)
-        checkpoint.require_trust(names + ([] if oracle else config.oracle.user_names()), trust)
+        source = EnvSource.of(config.env, env, restart)
+        names = source.user_names(besides=env)
+        require_trust(names + ([] if oracle else config.oracle.user_names()), trust)
 
-        agent = cls(env, oracle=oracle, restart=restart, config=config)
+        agent = cls.__new__(cls)
+        agent._open(source, config, oracle, Spaces.restored(record["spaces"]))
         with ExitStack() as on_error:
             on_error.callback(agent.close)
-            Spaces.restored(record["spaces"]).require_same(agent.envs.spaces)
             agent.envs.load_state_dict(learner["envs"])
             agent.algorithm.load_state_dict(learner["algorithm"])
             on_error.pop_all()

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import AlgoConfig
+from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.estimators.base import Estimator
-from vrcpi_torch.improvement import measure_improvement
-from vrcpi_torch.mixture import Mixture
 from vrcpi_torch.oracles.base import Oracle
-from vrcpi_torch.schedules import step_sizes
-from vrcpi_torch.stateful import Stateful
+from vrcpi_torch.oracles.improvement import measure_improvement
 from vrcpi_torch.stats import Stats
-from vrcpi_torch.stopwatch import Stopwatch
+from vrcpi_torch.system.stopwatch import Stopwatch
+from vrcpi_torch.theory.schedules import step_sizes
 
 
-class Algorithm(Stateful):
+class Algorithm(Resumable):
     saved = ("t", "estimator", "oracle", "dataset", "_rng", "_least_advantage")
 
     def __init__(

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from vrcpi_torch.checkpoint import Trust, require_trust
+from vrcpi_torch.checkpoints.trust import Trust, require_trust
 from vrcpi_torch.envs.source import EnvFactory, EnvSource
 from vrcpi_torch.envs.vector import Environments, Quota
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.intervals import mean_interval
 from vrcpi_torch.policy import Policy
-from vrcpi_torch.threads import torch_threads
+from vrcpi_torch.system.threads import torch_threads
+from vrcpi_torch.theory.intervals import mean_interval
 
 STREAM = 1  # keeps an evaluation's random numbers apart from those of training with the same seed
 

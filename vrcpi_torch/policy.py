@@ -6,19 +6,20 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from vrcpi_torch import checkpoint
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.checkpoint import Record, Trust
+from vrcpi_torch.checkpoints import archive
+from vrcpi_torch.checkpoints.archive import Record
+from vrcpi_torch.checkpoints.trust import Trust, require_trust
 from vrcpi_torch.config import Config
-from vrcpi_torch.devices import HOST, fetched, sent
+from vrcpi_torch.data.mixture import Mixture, sample_actions
+from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.envs.observations import as_batch
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.files import BEST, PathLike
-from vrcpi_torch.mixture import Mixture, sample_actions
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.catalogue import build_oracle
-from vrcpi_torch.states import Inputs, StateFormat
+from vrcpi_torch.system.devices import HOST, fetched, sent
+from vrcpi_torch.system.files import BEST, PathLike
 
 
 class Policy:
@@ -75,11 +76,11 @@ class Policy:
 
     def save(self, path: PathLike) -> None:
         """The policy alone, in a small file for `load_policy` and `evaluate.py`."""
-        if checkpoint.is_resumable(path):
+        if archive.is_resumable(path):
             raise UsageError(
                 f"{path} can be resumed, and a policy alone cannot. Give another name."
             )
-        checkpoint.write(path, self.record())
+        archive.write(path, self.record())
 
     def record(self) -> Record:
         return {
@@ -125,9 +126,9 @@ def load_policy(
 
     A policy of your own oracle needs that class as `oracle`, or `trust=True` to import it by name.
     """
-    record = checkpoint.read(path, BEST)
+    record = archive.read(path, BEST)
     config = Config.from_dict(record["config"])
-    checkpoint.require_trust([] if oracle else config.oracle.user_names(), trust)
+    require_trust([] if oracle else config.oracle.user_names(), trust)
     policy = Policy.restored(record, oracle)
     if config.env.backend == "ray":  # evaluating it should not need the cluster
         policy.config = config.with_values({"env.backend": "local"})

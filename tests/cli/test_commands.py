@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 
 from tests.support import ROOT, launch
-from vrcpi_torch import VRCPI, checkpoint
+from vrcpi_torch import VRCPI
+from vrcpi_torch.checkpoints import archive
 
 
 def test_train_then_the_printed_commands():
@@ -30,8 +31,8 @@ def test_train_then_the_printed_commands():
 
 def test_a_better_earlier_policy_is_mentioned(vrcpi):
     assert "An earlier" not in vrcpi("train", "env=CartPole", "steps=256", "run_dir=run")
-    best = Path("run", checkpoint.BEST)
-    checkpoint.write(best, checkpoint.read(best) | {"score": 1234.5})
+    best = Path("run", archive.BEST)
+    archive.write(best, archive.read(best) | {"score": 1234.5})
     assert "An earlier policy scored 1234.5" in vrcpi("train", "resume=run", "steps=512")
 
 

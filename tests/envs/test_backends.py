@@ -96,7 +96,9 @@ def test_a_failing_worker_shows_its_error_and_leaves_no_process(backend, fault, 
     commands = [
         child.cmdline() for child in psutil.Process().children() if child.status() != "zombie"
     ]
-    assert not [command for command in commands if "vrcpi_torch.envs.process_worker" in command]
+    assert not [
+        command for command in commands if "vrcpi_torch.envs.backends.process_worker" in command
+    ]
 
 
 def test_workers_find_an_environment_in_the_working_folder(vrcpi):

@@ -8,24 +8,24 @@ from benchmarks import untuned
 from tests import zoo
 from tests.support import agent_for, environments, finite_environments, reference
 from vrcpi_torch import VRCPI, UsageError
-from vrcpi_torch.envs.actions import Actions
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Quota
 
 
 def test_products_and_grids():
-    assert Actions.of(spaces.MultiDiscrete([2, 2], start=[-1, 5]), 5).table.tolist() == [
+    assert Table.of(spaces.MultiDiscrete([2, 2], start=[-1, 5]), 5).table.tolist() == [
         [-1, 5],
         [-1, 6],
         [0, 5],
         [0, 6],
     ]
-    assert Actions.of(spaces.Box(-2, 2, (1,)), 5).table.ravel().tolist() == [-2, -1, 0, 1, 2]
+    assert Table.of(spaces.Box(-2, 2, (1,)), 5).table.ravel().tolist() == [-2, -1, 0, 1, 2]
 
 
 def test_masks_for_each_axis_become_one_for_the_product():
-    actions = Actions.of(spaces.MultiDiscrete([2, 3]), 5)
+    actions = Table.of(spaces.MultiDiscrete([2, 3]), 5)
     [joint] = actions.joint_masks(np.array([[0, 1, 1, 0, 1]]))
     assert actions.table[joint].tolist() == [[1, 0], [1, 2]]
 

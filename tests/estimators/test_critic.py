@@ -14,13 +14,13 @@ from tests.support import (
     table_mixture,
 )
 from vrcpi_torch.config import AlgoConfig, CriticConfig
-from vrcpi_torch.devices import HOST
+from vrcpi_torch.critic.replay import Replay, Windows
+from vrcpi_torch.critic.targets import retrace
 from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.estimators.critic import CriticEstimator, roll_out
-from vrcpi_torch.estimators.replay import Replay, Windows
-from vrcpi_torch.estimators.retrace import retrace
-from vrcpi_torch.exact import Truth
-from vrcpi_torch.stopwatch import Stopwatch
+from vrcpi_torch.system.devices import HOST
+from vrcpi_torch.system.stopwatch import Stopwatch
+from vrcpi_torch.tools.truth import Truth
 
 
 @pytest.mark.parametrize("name", REFERENCES)

@@ -19,7 +19,7 @@ from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.estimators.paper import PaperEstimator
 from vrcpi_torch.estimators.samplers import h_sampler, q_sampler
 from vrcpi_torch.estimators.trajectory import TrajectoryEstimator
-from vrcpi_torch.stopwatch import Stopwatch
+from vrcpi_torch.system.stopwatch import Stopwatch
 from vrcpi_torch.theory.bounds import Problem
 
 BATCHES, SAMPLES, EPISODES = 30, 25_000, 4000

@@ -10,7 +10,8 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.support import agent_for, assert_same_run, launch
-from vrcpi_torch import VRCPI, Config, UsageError, checkpoint, load_policy
+from vrcpi_torch import VRCPI, Config, UsageError, load_policy
+from vrcpi_torch.checkpoints import archive
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.dashboard import LAYOUT, Dashboard, tag
 from vrcpi_torch.experiment.folder import read_metrics
@@ -135,7 +136,7 @@ def test_the_best_checkpoint_is_chosen_by_the_mode_that_works(vrcpi):
     words = "env=vrcpi/AliasedCorridor-v0", "env.max_steps=12", "evaluation.episodes=200"
     vrcpi("train", *words, "estimator=trajectory", "algo.gamma=0.9", "steps=4000", "run_dir=run")
     rows = [row for row in read_metrics(Path("run")) if "greedy_return" in row]
-    best = checkpoint.read("run", checkpoint.BEST)
+    best = archive.read("run", archive.BEST)
     assert {row["greedy_return"] for row in rows} == {0}
     assert best["score"] == max(row["stochastic_return"] for row in rows) > 0.6
     assert load_policy("run").probabilities(0).min() > 0.2
@@ -178,7 +179,7 @@ def test_a_new_total_is_saved_at_once(vrcpi):
     words = "env=tests.zoo:Faulty-v0", "env.kwargs={fault:reward,at:60}", "evaluation.episodes=0"
     vrcpi("train", *words, "steps=256", "run_dir=run")
     assert "nan" in vrcpi.error("train", "resume=run", "steps=9999", "trust=true")
-    assert checkpoint.read("run")["config"]["steps"] == 9999
+    assert archive.read("run")["config"]["steps"] == 9999
     assert "total" in vrcpi.error("train", "resume=run", "steps=10", "trust=true")
 
 

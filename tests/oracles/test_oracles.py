@@ -4,10 +4,10 @@ import pytest
 from tests.support import box_format, dataset_of
 from vrcpi_torch import UsageError
 from vrcpi_torch.config import NeuralConfig, TabularConfig, TreeConfig
-from vrcpi_torch.improvement import measure_improvement
-from vrcpi_torch.mixture import Mixture
+from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.data.states import Leaf, StateFormat
 from vrcpi_torch.oracles.catalogue import build_oracle
-from vrcpi_torch.states import Leaf, StateFormat
+from vrcpi_torch.oracles.improvement import measure_improvement
 
 RNG = np.random.default_rng
 

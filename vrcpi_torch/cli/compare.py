@@ -6,10 +6,10 @@ from pathlib import Path
 from vrcpi_torch.cli.options import CompareOptions
 from vrcpi_torch.cli.words import parse
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.files import write_text
-from vrcpi_torch.imports import require_extra
 from vrcpi_torch.report import tables
 from vrcpi_torch.report.curves import read_runs
+from vrcpi_torch.system.files import write_text
+from vrcpi_torch.system.imports import require_extra
 
 NOTE = """\
 A score is the better of the greedy and the stochastic return. IQM is the mean of the middle half of

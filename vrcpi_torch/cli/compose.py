@@ -14,8 +14,8 @@ from omegaconf.errors import OmegaConfBaseException
 from vrcpi_torch.cli.settings_file import GROUPS, SettingsFile
 from vrcpi_torch.cli.words import quoted
 from vrcpi_torch.config import ESTIMATORS, ORACLES, Config, CriticConfig, CustomOracleConfig
+from vrcpi_torch.config.validation import overridden
 from vrcpi_torch.errors import UsageError, one_line, suggestion
-from vrcpi_torch.settings import overridden
 
 # A wheel has the folder inside the package, and a clone has it at the top.
 CONF = next(path for up in Path(__file__).parents[1:3] if (path := up / "conf").is_dir())

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from vrcpi_torch import video
-from vrcpi_torch.certificate import certify
 from vrcpi_torch.cli.opening import Opened, read_options
 from vrcpi_torch.cli.options import EvaluateOptions
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import evaluate
-from vrcpi_torch.files import replacing, require_suffix, write_text
+from vrcpi_torch.system.files import replacing, require_suffix, write_text
 from vrcpi_torch.theory.bounds import lemma_4, lemma_7
+from vrcpi_torch.tools import video
+from vrcpi_torch.tools.certificate import certify
 
 
 def run(words: Sequence[str]) -> int:

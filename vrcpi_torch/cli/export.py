@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from vrcpi_torch.cli.opening import Opened, read_options
 from vrcpi_torch.cli.options import ExportOptions
-from vrcpi_torch.distil import distil
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import evaluate
-from vrcpi_torch.export import export, require_exporter
+from vrcpi_torch.tools.distil import distil
+from vrcpi_torch.tools.export import export, require_exporter
 
 
 def run(words: Sequence[str]) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from vrcpi_torch import config
 from vrcpi_torch.cli import options
-from vrcpi_torch.settings import Section
+from vrcpi_torch.config.validation import Section
 
 
 class Command(NamedTuple):

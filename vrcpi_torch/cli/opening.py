@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from vrcpi_torch.checkpoint import require_trust
+from vrcpi_torch.checkpoints.trust import require_trust
 from vrcpi_torch.cli.options import CheckpointOptions
 from vrcpi_torch.cli.words import names_in, parse
 from vrcpi_torch.envs.source import EnvSource

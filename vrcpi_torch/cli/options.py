@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from vrcpi_torch.settings import NOT_NEGATIVE, POSITIVE, Section, setting
+from vrcpi_torch.config.validation import NOT_NEGATIVE, POSITIVE, Section, setting
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from vrcpi_torch.envs.source import registered_id
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.sweep import Result, run_job, run_locally
-from vrcpi_torch.files import readable
+from vrcpi_torch.system.files import readable
 
 
 def run(words: Sequence[str]) -> int:

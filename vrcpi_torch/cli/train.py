@@ -5,9 +5,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from vrcpi_torch import checkpoint
 from vrcpi_torch.agent import VRCPI
-from vrcpi_torch.checkpoint import Trust
+from vrcpi_torch.checkpoints import archive
+from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.cli import shell
 from vrcpi_torch.cli.compose import compose_config, compose_run
 from vrcpi_torch.cli.words import names_in, parse
@@ -41,7 +41,7 @@ def _resume(values: dict[str, Any], typed_names: set[str]) -> Summary:
     trust: Trust = values.pop("trust", False) is True or typed_names
 
     def load(last: Path) -> VRCPI:
-        record = checkpoint.read(last)
+        record = archive.read(last)
         saved = Config.from_dict(record["config"])
         return load_changed(record, saved.with_values(_spelled_out(values, saved)), trust)
 

@@ -11,9 +11,9 @@ from vrcpi_torch.cli.options import TuneOptions
 from vrcpi_torch.cli.words import parse
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment.folder import config_text
-from vrcpi_torch.files import readable, write_text
-from vrcpi_torch.imports import require_extra
-from vrcpi_torch.intervals import mean_interval
+from vrcpi_torch.system.files import readable, write_text
+from vrcpi_torch.system.imports import require_extra
+from vrcpi_torch.theory.intervals import mean_interval
 
 
 def run(words: Sequence[str]) -> int:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import EnvConfig
-from vrcpi_torch.envs.backend import Outcome
+from vrcpi_torch.envs.backends.base import Outcome
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.theory import families

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from vrcpi_torch.arrays import Array
+from vrcpi_torch.data.states import Leaf
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.states import Leaf
 
 
 def leaves_of(space: spaces.Space[Any], path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:

@@ -13,7 +13,7 @@ from gymnasium.envs.registration import parse_env_id
 from vrcpi_torch.config import EnvConfig
 from vrcpi_torch.envs.suites import register_suite, restorable
 from vrcpi_torch.errors import UsageError, first_line, suggestion
-from vrcpi_torch.imports import import_user_module, import_user_object, missing_extra
+from vrcpi_torch.system.imports import import_user_module, import_user_object, missing_extra
 
 Env = gymnasium.Env[Any, Any]
 EnvFactory = Callable[[], Env]

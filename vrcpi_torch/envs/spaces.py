@@ -8,15 +8,15 @@ import gymnasium
 import numpy as np
 import torch
 
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.envs.actions import Actions
+from vrcpi_torch.data.states import Leaf, StateFormat
 from vrcpi_torch.envs.observations import checked, leaves_of
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.states import Leaf, StateFormat
 
 
 class Spaces:
-    def __init__(self, leaves: Sequence[Leaf], actions: Actions, masked: bool) -> None:
+    def __init__(self, leaves: Sequence[Leaf], actions: Table, masked: bool) -> None:
         self.actions = actions
         self.format = StateFormat(leaves, len(actions), masked)
 
@@ -28,7 +28,7 @@ class Spaces:
         masked: bool,
         grid: int,
     ) -> "Spaces":
-        return cls(list(leaves_of(observations)), Actions.of(actions, grid), masked)
+        return cls(list(leaves_of(observations)), Table.of(actions, grid), masked)
 
     def pack(self, leaves: Sequence[Array], masks: Array | None) -> Array:
         """States from a batch of each leaf, and of joint masks if there are any."""
@@ -69,4 +69,4 @@ class Spaces:
     @classmethod
     def restored(cls, state: dict[str, Any]) -> "Spaces":
         leaves = [Leaf(**leaf) for leaf in state["leaves"]]
-        return cls(leaves, Actions(state["actions"].numpy(), state["factors"]), state["masked"])
+        return cls(leaves, Table(state["actions"].numpy(), state["factors"]), state["masked"])

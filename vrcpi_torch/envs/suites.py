@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 
-from vrcpi_torch.imports import require_extra
+from vrcpi_torch.system.imports import require_extra
 
 
 def register_suite(name: str) -> None:

@@ -1,16 +1,19 @@
 """Episodes in many environments on any back end: true transitions, checked and restorable."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.envs.backend import Outcome
-from vrcpi_torch.envs.backends import open_backend
+from vrcpi_torch.checkpoints.resumable import Resumable
+from vrcpi_torch.envs.backends.base import Outcome
+from vrcpi_torch.envs.backends.catalogue import open_backend
 from vrcpi_torch.envs.source import EnvSource
+from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.stateful import Stateful
 
 DEFAULT_TIME_LIMIT = 10_000
 SEEDS = 2**31  # some simulators take nothing larger
@@ -22,7 +25,7 @@ class Episode(NamedTuple):
     truncated: bool
 
 
-class Environments(Stateful):
+class Environments(Resumable):
     """Each episode has a seed of its own, so its seed and its actions are enough to restore it."""
 
     saved = (
@@ -30,11 +33,19 @@ class Environments(Stateful):
         *("_returns", "_seeds", "_first_states", "_actions"),
     )
 
-    def __init__(self, source: EnvSource, count: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, source: EnvSource, count: int, rng: np.random.Generator, spaces: Spaces | None = None
+    ) -> None:
+        """`spaces` are those of a policy that is to act here. The environment must fit them."""
         self.source, self.count = source, count
         self._first_seed = int(rng.integers(SEEDS))
         self.backend = open_backend(source, count, self._first_seed)
         self.spaces = self.backend.spaces
+        try:
+            (spaces or self.spaces).require_same(self.spaces)
+        except UsageError:
+            self.close()
+            raise
         self.time_limit = source.config.max_steps or self.backend.time_limit or DEFAULT_TIME_LIMIT
         self.steps = self.episodes = 0  # taken and begun, in all environments
         self.states = np.zeros((count, self.spaces.format.row_bytes), np.uint8)
@@ -76,6 +87,16 @@ class Environments(Stateful):
             records = self._returns[over], self.lengths[over], truncated[ended]
             self._finished += map(Episode, *(column.tolist() for column in records))
         return Outcome(states, rewards, terminated, truncated)
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """If the block raises, the episodes stand as they did before it."""
+        before = self.state_dict()
+        try:
+            yield
+        except BaseException:
+            super().load_state_dict(before)
+            raise
 
     def rewind(self) -> None:
         """Let the next episodes have the seeds of the first ones."""

@@ -7,16 +7,16 @@ import numpy as np
 import torch
 
 from vrcpi_torch.arrays import Array
+from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import AlgoConfig
-from vrcpi_torch.dataset import Dataset, Rows, fixed_row_dataset
-from vrcpi_torch.devices import fetched
+from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_dataset
+from vrcpi_torch.data.mixture import Mixture, sample_actions
 from vrcpi_torch.envs.vector import Environments
-from vrcpi_torch.mixture import Mixture, sample_actions
-from vrcpi_torch.stateful import Stateful
-from vrcpi_torch.stopwatch import Stopwatch
+from vrcpi_torch.system.devices import fetched
+from vrcpi_torch.system.stopwatch import Stopwatch
 
 
-class Estimator(Stateful, ABC):
+class Estimator(Resumable, ABC):
     def __init__(
         self, envs: Environments, algo: AlgoConfig, rng: np.random.Generator, device: torch.device
     ) -> None:

@@ -10,15 +10,15 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.config import AlgoConfig, CriticConfig
-from vrcpi_torch.dataset import Dataset, Rows
-from vrcpi_torch.devices import HOST
+from vrcpi_torch.critic.q_function import QFunction
+from vrcpi_torch.critic.replay import Steps
+from vrcpi_torch.data.dataset import Dataset, Rows
+from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.estimators.base import Estimator, choose, share
-from vrcpi_torch.estimators.q_function import QFunction
-from vrcpi_torch.estimators.replay import Steps
-from vrcpi_torch.mixture import Mixture
-from vrcpi_torch.states import Inputs
-from vrcpi_torch.stopwatch import Stopwatch
+from vrcpi_torch.system.devices import HOST
+from vrcpi_torch.system.stopwatch import Stopwatch
 
 
 class CriticEstimator(Estimator):

@@ -7,13 +7,13 @@ import torch
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig, PaperConfig
-from vrcpi_torch.dataset import Rows
-from vrcpi_torch.devices import HOST, fetched
+from vrcpi_torch.data.dataset import Rows
+from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.estimators.base import FixedRowEstimator, share
 from vrcpi_torch.estimators.samplers import Samples, h_sampler, q_sampler
-from vrcpi_torch.mixture import Mixture
-from vrcpi_torch.stopwatch import Stopwatch
+from vrcpi_torch.system.devices import HOST, fetched
+from vrcpi_torch.system.stopwatch import Stopwatch
 
 
 class Spikes(NamedTuple):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vrcpi_torch.arrays import Array
+from vrcpi_torch.data.mixture import Mixture, sample_actions
 from vrcpi_torch.envs.vector import Environments, Quota
 from vrcpi_torch.estimators.base import choose
-from vrcpi_torch.mixture import Mixture, sample_actions
 
 
 class Samples(NamedTuple):

@@ -11,14 +11,14 @@ import torch
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig, TrajectoryConfig
-from vrcpi_torch.dataset import Rows
-from vrcpi_torch.devices import HOST, fetched, sent
+from vrcpi_torch.critic.q_function import QFunction
+from vrcpi_torch.critic.replay import Steps
+from vrcpi_torch.data.dataset import Rows
+from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.envs.vector import Environments, Quota
 from vrcpi_torch.estimators.base import FixedRowEstimator, choose, share
-from vrcpi_torch.estimators.q_function import QFunction
-from vrcpi_torch.estimators.replay import Steps
-from vrcpi_torch.mixture import Mixture
-from vrcpi_torch.stopwatch import Stopwatch
+from vrcpi_torch.system.devices import HOST, fetched, sent
+from vrcpi_torch.system.stopwatch import Stopwatch
 
 # After this many effective horizons an episode goes on with probability γ a step instead of being
 # discounted further. That ends endless episodes without bias.

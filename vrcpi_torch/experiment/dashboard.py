@@ -13,9 +13,9 @@ from torch.utils.tensorboard.summary import hparams
 
 from vrcpi_torch.config import Config
 from vrcpi_torch.experiment.folder import METRICS, Metrics, config_text, read_metrics
-from vrcpi_torch.files import write_text
 from vrcpi_torch.stats import Stats
-from vrcpi_torch.video import Clip
+from vrcpi_torch.system.files import write_text
+from vrcpi_torch.tools.video import Clip
 
 # The front page. A chart has one curve, because TensorBoard gives all of a run's the same colour.
 LAYOUT = {

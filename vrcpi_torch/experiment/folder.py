@@ -9,10 +9,10 @@ from pathlib import Path
 
 import yaml
 
+from vrcpi_torch.checkpoints.migrations.early import with_later_settings
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.files import BEST, LAST, readable
-from vrcpi_torch.migrations import with_later_settings
+from vrcpi_torch.system.files import BEST, LAST, readable
 
 CONFIG, METRICS = "config.yaml", "metrics.jsonl"
 

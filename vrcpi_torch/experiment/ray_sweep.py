@@ -10,13 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vrcpi_torch import cluster
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.sweep import Result, run_job
-from vrcpi_torch.files import LAST, locked, replacing
 from vrcpi_torch.stats import Stats
+from vrcpi_torch.system import cluster
+from vrcpi_torch.system.files import LAST, replacing
+from vrcpi_torch.system.locks import locked
 
 LEG_SECONDS = 120.0  # a run comes home this often, so a lost worker costs no more than that
 RETRIES = 5

@@ -8,20 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from vrcpi_torch import checkpoint, video
 from vrcpi_torch.agent import VRCPI, Callback, stops
-from vrcpi_torch.checkpoint import Record, Trust
+from vrcpi_torch.checkpoints import archive
+from vrcpi_torch.checkpoints.archive import Record
+from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.config import Config, frozen_changes
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import Evaluation, Evaluator
-from vrcpi_torch.exact import Truth
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.dashboard import Averages, Dashboard
 from vrcpi_torch.experiment.folder import Metrics
-from vrcpi_torch.experiment.interrupts import deferred_stops
 from vrcpi_torch.experiment.progress import Progress
-from vrcpi_torch.files import BEST, LAST, locked, write_text
 from vrcpi_torch.stats import Stats
+from vrcpi_torch.system.files import BEST, LAST, write_text
+from vrcpi_torch.system.interrupts import deferred_stops
+from vrcpi_torch.system.locks import locked
+from vrcpi_torch.tools import video
+from vrcpi_torch.tools.truth import Truth
 
 SAVE_EVERY_SECONDS = 30.0
 WORK_PER_SAVE = 40  # a slow disk stretches the interval, so that saving stays a small share
@@ -57,9 +60,9 @@ def resume(
     quiet: bool = False,
 ) -> Summary:
     """Go on with the agent that `load` makes of the folder's last checkpoint."""
-    file = checkpoint.locate(folder, LAST)
+    file = archive.locate(folder, LAST)
     folder = file.parent.parent
-    if not file.match(LAST) and (not file.match(BEST) or checkpoint.is_resumable(folder / LAST)):
+    if not file.match(LAST) and (not file.match(BEST) or archive.is_resumable(folder / LAST)):
         raise UsageError(
             f"resume= takes a run's folder, or its best.pt if last.pt is damaged, but not {file}."
         )
@@ -78,7 +81,7 @@ def train_or_resume(config: Config, callback: Callback | None = None) -> Summary
 
     # Only the names in `config` are imported, and the user gave those.
     def load(last: Path) -> VRCPI:
-        return load_changed(checkpoint.read(last), config, trust=True)
+        return load_changed(archive.read(last), config, trust=True)
 
     return resume(folder, load, callback, quiet=True)
 
@@ -111,7 +114,7 @@ class Run:
         self._evaluator: Evaluator | None = None
         self._progress: Progress | None = None
         best = folder / BEST
-        self._best = checkpoint.read(best).get("score") if best.exists() else None
+        self._best = archive.read(best).get("score") if best.exists() else None
 
     def finish(self, quiet: bool) -> Summary:
         agent, config = self._agent, self._config
@@ -199,7 +202,7 @@ class Run:
         if self._evaluation and (self._best is None or self._evaluation.score >= self._best):
             self._best = self._evaluation.score
             record = self._agent.record() | {"score": self._best}
-            checkpoint.write(self._folder / BEST, record)
+            archive.write(self._folder / BEST, record)
 
     def _save(self) -> None:
         began = time.perf_counter()

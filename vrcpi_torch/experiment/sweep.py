@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from vrcpi_torch.config import Config
-from vrcpi_torch.cores import usable_cores
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
-from vrcpi_torch.experiment.interrupts import deferred_stops
+from vrcpi_torch.system.cores import usable_cores
+from vrcpi_torch.system.interrupts import deferred_stops
 
 
 @dataclass(frozen=True)

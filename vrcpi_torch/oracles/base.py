@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.arrays import Array, Tensors
-from vrcpi_torch.dataset import Dataset
-from vrcpi_torch.stateful import Stateful
-from vrcpi_torch.states import Inputs, StateFormat
+from vrcpi_torch.checkpoints.resumable import Resumable
+from vrcpi_torch.data.dataset import Dataset
+from vrcpi_torch.data.states import Inputs, StateFormat
 
 
-class Oracle(Stateful, ABC):
+class Oracle(Resumable, ABC):
     """A policy class Π and a way to optimise over it. A policy is a dict of tensors.
 
     Subclasses write `fit` and `probabilities`. One that keeps state between calls also lists it in

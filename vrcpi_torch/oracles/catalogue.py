@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from vrcpi_torch.config import CustomOracleConfig, OracleConfig
+from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.imports import import_user_object
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.neural import NeuralOracle
 from vrcpi_torch.oracles.tabular import TabularOracle
 from vrcpi_torch.oracles.tree import TreeOracle
-from vrcpi_torch.states import StateFormat
+from vrcpi_torch.system.imports import import_user_object
 
 BUILT_IN: dict[str, type[Oracle]] = {
     "neural": NeuralOracle,

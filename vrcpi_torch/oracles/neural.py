@@ -8,9 +8,10 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import NeuralConfig
-from vrcpi_torch.dataset import Dataset
+from vrcpi_torch.data.dataset import Dataset
+from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.networks import (
+from vrcpi_torch.networks.network import (
     InputMoments,
     Network,
     centred,
@@ -18,10 +19,9 @@ from vrcpi_torch.networks import (
     softmax,
     standardise,
 )
+from vrcpi_torch.networks.optimiser import Trainer
+from vrcpi_torch.networks.stem import Stem
 from vrcpi_torch.oracles.base import Oracle, stacked
-from vrcpi_torch.states import Inputs, StateFormat
-from vrcpi_torch.stem import Stem
-from vrcpi_torch.trainer import Trainer
 
 UPDATES_PER_DRAW = 32  # bounds the memory of a long call
 MOST_COOLING = 30

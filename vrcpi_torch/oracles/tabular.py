@@ -9,10 +9,10 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.config import TabularConfig
-from vrcpi_torch.dataset import Dataset
+from vrcpi_torch.data.dataset import Dataset
+from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.oracles.base import Oracle, greedy
-from vrcpi_torch.states import Inputs, StateFormat
 
 MOST_ENTRIES = 10_000_000
 

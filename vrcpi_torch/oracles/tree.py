@@ -14,10 +14,10 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import TreeConfig
-from vrcpi_torch.dataset import Dataset
-from vrcpi_torch.networks import centred
+from vrcpi_torch.data.dataset import Dataset
+from vrcpi_torch.data.states import Inputs
+from vrcpi_torch.networks.network import centred
 from vrcpi_torch.oracles.base import Oracle, greedy, stacked
-from vrcpi_torch.states import Inputs
 
 
 class TreeOracle(Oracle):

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator
 
-from vrcpi_torch.files import replacing
 from vrcpi_torch.report.curves import Curve, grouped
 from vrcpi_torch.report.statistics import Estimate, bootstrap, interquartile_mean
+from vrcpi_torch.system.files import replacing
 
 POINTS = 60
 COLUMNS = 2

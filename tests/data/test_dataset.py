@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import torch
+
+from vrcpi_torch import UsageError
+from vrcpi_torch.data.dataset import Dataset, Rows
+from vrcpi_torch.system.devices import HOST
+
+
+def numbered(capacity):
+    """A dataset whose gains are the rows' serial numbers."""
+    return Dataset(capacity, {"number": ((), "int64")}, lambda row: (None, row["number"]), HOST)
+
+
+def add(dataset, first, weights):
+    numbers = torch.arange(first, first + len(weights))
+    dataset.add(Rows(torch.tensor(weights, dtype=torch.float64), {"number": numbers}))
+
+
+def contents(dataset):
+    return {
+        number: weight
+        for batch in dataset.batches()
+        for number, weight in zip(batch.gains.tolist(), batch.weights.tolist(), strict=True)
+    }
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_lazy_decay_equals_eager_decay(seed):
+    rng = np.random.default_rng(seed)
+    capacity = int(rng.integers(1, 30))
+    dataset, eager, first = numbered(capacity), np.zeros(0), 0
+    for _ in range(300):
+        if rng.random() < 0.5:
+            factor = rng.choice([0.0, 1e-40, 0.5, 0.99, 1.0], p=[0.03, 0.17, 0.3, 0.4, 0.1])
+            dataset.decay(factor)
+            eager, first = (eager * factor, first) if factor else (eager[:0], first + len(eager))
+        else:
+            weights = rng.random(rng.integers(0, 40))
+            add(dataset, first + len(eager), weights)
+            eager = np.append(eager, weights)
+        kept = dict(list(enumerate(eager, first))[-capacity:])
+        assert contents(dataset) == pytest.approx(kept, rel=1e-9, abs=1e-200)
+        assert dataset.weight == pytest.approx(sum(kept.values()), rel=1e-9, abs=1e-200)
+        if eager.sum() > 1e-200:
+            assert dataset.evicted_share == pytest.approx(eager[:-capacity].sum() / eager.sum())
+
+
+def test_a_million_decays():
+    dataset = numbered(8)
+    for block in range(100):
+        add(dataset, block, [1.0])
+        for _ in range(10_000):
+            dataset.decay(0.999)
+    expected = {block: 0.999 ** (10_000 * (100 - block)) for block in range(92, 100)}
+    assert contents(dataset) == pytest.approx(expected, rel=1e-8, abs=0)
+
+
+def test_rows_are_drawn_by_weight_around_the_ring():
+    dataset = numbered(4)
+    add(dataset, 0, [9, 9, 2])
+    dataset.decay(0.5)
+    add(dataset, 3, [0, 3, 4])
+    batch = dataset.sample(40_000, np.random.default_rng(0))
+    totals = np.bincount(batch.gains, batch.weights)
+    assert totals == pytest.approx([0, 0, 1, 0, 3, 4], rel=0.04, abs=0)
+    assert dataset.effective_size(np.random.default_rng(0)) == pytest.approx(64 / 26, rel=0.06)
+
+
+def test_a_dataset_larger_than_memory_is_refused():
+    with pytest.raises(UsageError, match=r"GiB.*algo.capacity"):
+        numbered(10**13)

@@ -1,0 +1,50 @@
+"""From settings to a learner: the one place where its parts are built and handed to each other."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from vrcpi_torch.algorithm import Algorithm
+from vrcpi_torch.config import Config, TreeConfig
+from vrcpi_torch.envs.source import EnvSource
+from vrcpi_torch.envs.spaces import Spaces
+from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.estimators.catalogue import build_estimator
+from vrcpi_torch.networks.placement import choose_device
+from vrcpi_torch.oracles.base import Oracle
+from vrcpi_torch.oracles.catalogue import build_oracle, config_for
+from vrcpi_torch.system.imports import require_extra
+
+
+class Learner(NamedTuple):
+    config: Config  # as the run saves it
+    envs: Environments
+    algorithm: Algorithm
+    device: torch.device
+
+
+def assemble(
+    source: EnvSource, config: Config, own_oracle: type[Oracle] | None, spaces: Spaces | None
+) -> Learner:
+    """`spaces` are a stored run's, which the environment must fit."""
+    if own_oracle:
+        config = replace(config, oracle=config_for(own_oracle, config.oracle))
+    if isinstance(config.oracle, TreeConfig):
+        require_extra("sklearn", "tree", "oracle=tree")
+    config = replace(config, env=source.config)
+    for_envs, for_estimator, for_oracle, for_loop = np.random.default_rng(config.seed).spawn(4)
+    envs = Environments(source, config.env.count, for_envs, spaces)
+    with ExitStack() as on_error:
+        on_error.callback(envs.close)
+        device = choose_device(config, envs.spaces.format)
+        algorithm = Algorithm(
+            config.algo,
+            build_estimator(config, envs, for_estimator, device),
+            build_oracle(config.oracle, envs.spaces.format.on(device), for_oracle, own_oracle),
+            for_loop,
+        )
+        on_error.pop_all()
+    return Learner(config, envs, algorithm, device)

@@ -1,0 +1,69 @@
+"""Checkpoint files: tensors and plain values, with a format version. See docs/checkpoints.md."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vrcpi_torch.checkpoints.migrations import MIGRATIONS
+from vrcpi_torch.errors import UsageError, first_line
+from vrcpi_torch.system.files import BEST, LAST, PathLike, replacing
+
+FORMAT = "vrcpi-torch"
+VERSION = len(MIGRATIONS) + 1
+
+Record = dict[str, Any]
+
+
+def write(path: PathLike, record: Record) -> None:
+    with replacing(Path(path).expanduser()) as draft:
+        try:
+            with draft.open("wb") as file:
+                torch.save({"format": FORMAT, "version": VERSION, **record}, file)
+        except RuntimeError as error:  # how torch reports a failed write
+            raise OSError(first_line(error.__context__ or error)) from None
+        if objects := torch.serialization.get_unsafe_globals_in_checkpoint(draft):
+            raise UsageError(
+                f"A checkpoint cannot hold {', '.join(sorted(objects))}. Use only tensors and "
+                "plain values in settings and in your oracle's policies."
+            )
+
+
+def locate(path: PathLike, prefer: str) -> Path:
+    """The file itself, or `prefer` in a run's folder, or else the checkpoint that it has."""
+    path = Path(path).expanduser()
+    for candidate in (path, path / prefer, path / LAST, path / BEST):
+        if candidate.is_file():
+            return candidate
+    raise UsageError(f"There is no checkpoint at {path}. Give a checkpoint file or a run's folder.")
+
+
+def read(path: PathLike, prefer: str = LAST) -> Record:
+    file = locate(path, prefer)
+    try:
+        with file.open("rb") as stream:
+            record = torch.load(stream, map_location="cpu", weights_only=True)
+    except PermissionError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+    except Exception:  # damaged files fail in many ways
+        raise UsageError(
+            f"{file} is cut off or damaged, or holds more than tensors and plain values. Nothing "
+            "in it was run. Use another checkpoint, such as the run's best.pt."
+        ) from None
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise UsageError(f"{file} is not a checkpoint of vrcpi-torch.")
+    if record.get("version") not in range(1, VERSION + 1):
+        raise UsageError(
+            f"{file} has format version {record.get('version')!r}, and this release reads up to "
+            f"{VERSION}. Upgrade vrcpi-torch."
+        )
+    for migrate in MIGRATIONS[record["version"] - 1 :]:
+        migrate(record)
+    return record | {"version": VERSION}
+
+
+def is_resumable(path: PathLike) -> bool:
+    try:
+        return "learner" in read(path)
+    except UsageError:
+        return False

@@ -1,0 +1,7 @@
+"""What format 4 changes in the spaces."""
+
+from typing import Any
+
+
+def migrate(record: dict[str, Any]) -> None:
+    """In place."""

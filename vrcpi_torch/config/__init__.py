@@ -1,0 +1,43 @@
+"""Every setting, declared once, and how a run's values are checked."""
+
+from vrcpi_torch.config.sections import (
+    ESTIMATORS,
+    ORACLES,
+    SECTIONS,
+    AlgoConfig,
+    Config,
+    CriticConfig,
+    CustomOracleConfig,
+    EnvConfig,
+    EvaluationConfig,
+    NeuralConfig,
+    OracleConfig,
+    PaperConfig,
+    QFunctionConfig,
+    TabularConfig,
+    TrajectoryConfig,
+    TreeConfig,
+    frozen,
+    frozen_changes,
+)
+
+__all__ = [
+    "ESTIMATORS",
+    "ORACLES",
+    "SECTIONS",
+    "AlgoConfig",
+    "Config",
+    "CriticConfig",
+    "CustomOracleConfig",
+    "EnvConfig",
+    "EvaluationConfig",
+    "NeuralConfig",
+    "OracleConfig",
+    "PaperConfig",
+    "QFunctionConfig",
+    "TabularConfig",
+    "TrajectoryConfig",
+    "TreeConfig",
+    "frozen",
+    "frozen_changes",
+]

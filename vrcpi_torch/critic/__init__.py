@@ -1,0 +1,1 @@
+"""Q^{π_t}, learnt from replayed steps."""

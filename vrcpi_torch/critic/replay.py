@@ -1,0 +1,103 @@
+"""The transitions that a critic learns from. Decay never touches them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vrcpi_torch.arrays import Array
+from vrcpi_torch.checkpoints.resumable import Resumable
+from vrcpi_torch.data.storage import Columns
+from vrcpi_torch.system.devices import sent
+
+
+class Steps(NamedTuple):
+    """N transitions. Those of one environment are in order of time."""
+
+    slots: Array  # which environment
+    first: Array  # whether the step begins an episode
+    states: Array
+    actions: Array
+    chances: Array  # the probability with which the action was drawn
+    rewards: Array
+    terminated: Array
+    successors: Array
+
+    @classmethod
+    def joined(cls, parts: list["Steps"]) -> "Steps":
+        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+class Windows(NamedTuple):
+    """Runs of consecutive places, time first: each field is (L + 1, B, ...)."""
+
+    states: Tensor
+    actions: Tensor
+    chances: Tensor  # 0 where no action was taken, which is in an episode's last state
+    rewards: Tensor
+    terminated: Tensor
+
+
+class Replay(Resumable):
+    """One ring of places for each environment, in which a state's successor is the next place.
+
+    So each state is stored once. An episode's last state takes a place without an action, which
+    makes at most two places a step: the last `capacity` steps of equally busy rings are all kept.
+    """
+
+    saved = ("_table", "_heads")
+
+    def __init__(self, capacity: int, rings: int, row_bytes: int, device: torch.device) -> None:
+        self._rings, self._length = rings, 2 * -(-capacity // rings) + 4
+        schema = {
+            "states": ((row_bytes,), "uint8"),
+            "actions": ((), "int64"),
+            "chances": ((), "float32"),
+            "rewards": ((), "float64"),
+            "terminated": ((), "bool"),
+        }
+        self._table = Columns(self._length * rings, schema, device)
+        self._heads = np.full(rings, -1)  # the time of each ring's newest state
+
+    def add(self, steps: Steps) -> Tensor:
+        """Store the steps, and return the place of each one's state."""
+        order = np.argsort(steps.slots, kind="stable")
+        strides = 1 + steps.first
+        totals = np.bincount(steps.slots, strides, self._rings).astype(np.int64)
+        times = np.empty(len(order), np.int64)
+        times[order] = strides[order].cumsum() - 1
+        times += (self._heads - (totals.cumsum() - totals))[steps.slots]
+        self._heads += totals
+        self._table.used = int(min(self._heads.max() + 1, self._length) * self._rings)
+
+        kept = times > self._heads[steps.slots] - self._length  # a batch may outgrow its ring
+        places, after = self._place(times, steps.slots), self._place(times + 1, steps.slots)
+        unplayed = {"states": steps.successors[kept], "chances": np.zeros(kept.sum())}
+        self._table.write(after[kept], unplayed)
+        self._table.write(places[kept], {key: getattr(steps, key)[kept] for key in Windows._fields})
+        return torch.from_numpy(places)
+
+    def states(self, places: Tensor) -> Tensor:
+        return self._table["states"].index_select(0, places)
+
+    def sample(self, count: int, length: int, recency: float, rng: np.random.Generator) -> Windows:
+        """`count` windows of `length` steps. A window's age is U^recency times its ring's."""
+        spans = np.clip(self._heads, 0, self._length - 1)
+        rings = spans.cumsum().searchsorted(rng.integers(spans.sum(), size=count), side="right")
+        heads, spans = self._heads[rings], spans[rings]
+        # Windows may hang over either end, so that the steps there are drawn as often as others.
+        ages = (rng.random(count) ** recency * (spans + length - 1)).astype(np.int64)
+        times = heads - 1 - ages + np.arange(length + 1)[:, None]
+        inside = times.clip(heads - spans, heads)
+        places = sent(self._place(inside, rings), self._table.device)
+        windows = Windows(
+            *(
+                self._table[name].index_select(0, places.flatten()).unflatten(0, places.shape)
+                for name in Windows._fields
+            )
+        )
+        return windows._replace(chances=windows.chances * sent(times == inside, self._table.device))
+
+    def _place(self, times: Array, rings: Array) -> Array:
+        return np.asarray(times % self._length * self._rings + rings)

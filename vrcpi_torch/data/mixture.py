@@ -1,0 +1,158 @@
+"""π_t: frozen policies whose action probabilities are mixed at every step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vrcpi_torch.arrays import Array, Tensors
+from vrcpi_torch.data.states import Inputs, StateFormat
+from vrcpi_torch.system.devices import HOST, moved, sent
+
+
+class PolicyClass(Protocol):
+    """Π. `vrcpi_torch.oracles.base.Oracle` explains each method."""
+
+    format: StateFormat
+
+    def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor: ...
+
+    def stack(self, policies: Sequence[Tensors]) -> Callable[[Inputs], Tensor]: ...
+
+    def merge(self, policies: Sequence[Tensors], weights: Array) -> Tensors | None: ...
+
+    def describe(self, policy: Tensors) -> str: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """π_t and π_{t−1}, as two rows of weights over the same components, oldest first.
+
+    What a row lacks of 1 belongs to the uniform policy, which is π_1. On top of that, a share
+    `floor` of every probability is uniform, as in Theorem 8's exploratory class.
+    """
+
+    policy_class: PolicyClass
+    floor: float
+    components: tuple[Tensors, ...]
+    weights: Array  # (2, K)
+    pruned: float  # the weight that the pruned components would have today
+
+    @classmethod
+    def uniform(cls, policy_class: PolicyClass, floor: float) -> "Mixture":
+        return cls(policy_class, floor, (), np.zeros((2, 0)), 0.0)
+
+    def mixed_with(self, policy: Tensors | None, eta: float, prune: float) -> "Mixture":
+        """(1 − η)π_t + η·policy, less the oldest components while `pruned` stays within `prune`.
+
+        A pruned component stays one more iteration with weight 0, so that Δ is exact. With no
+        policy to add, π_{t+1} is π_t.
+        """
+        if policy is None:
+            return replace(self, weights=self.weights[[0, 0]])
+        components, previous = self._compact()
+        weights = np.append((1 - eta) * previous, eta)
+        total, pruned = weights.sum(), (1 - eta) * self.pruned
+        # The last two are π_t's newest and the one after: where the class merges, that is all.
+        count = int(np.searchsorted(pruned + weights[:-2].cumsum(), prune, side="right"))
+        if count:
+            pruned += float(weights[:count].sum())
+            weights[:count] = 0
+            weights *= total / weights.sum()
+        both = np.stack([weights, np.append(previous, 0)])
+        return replace(self, components=(*components, policy), weights=both, pruned=pruned)
+
+    def _compact(self) -> tuple[Sequence[Tensors], Array]:
+        """π_t in as few components as its class allows."""
+        alive = np.flatnonzero(self.weights[0])
+        components, weights = [self.components[k] for k in alive], self.weights[0, alive]
+        if len(components) > 1:
+            merged = self.policy_class.merge(components, weights / weights.sum())
+            if merged is not None:
+                return [merged], weights.sum(keepdims=True)
+        return components, weights
+
+    def probabilities(self, inputs: Inputs) -> Tensor:
+        """π_t(s): (N, A)."""
+        return self.last_two(inputs)[0]
+
+    def last_two(self, inputs: Inputs) -> Tensor:
+        """π_t(s) and π_{t−1}(s): (2, N, A)."""
+        return self.policy_class.format.in_chunks(
+            self.in_one_pass, inputs, len(self.components) or 1
+        )
+
+    def in_one_pass(self, inputs: Inputs) -> Tensor:
+        if not self.components:
+            shape = (2, inputs.reals.shape[0], self.policy_class.format.actions)
+            return inputs.reals.new_zeros(shape) + self._uniform(inputs)
+        each = _legal(self._stack(inputs), inputs.masks)
+        shares, rest = self._shares
+        return (shares @ each.flatten(1)).view(2, *each.shape[1:]) + rest * self._uniform(inputs)
+
+    def member(self, policy: Tensors, inputs: Inputs) -> Tensor:
+        """The probabilities of one policy of the class, over the legal actions: (N, A)."""
+        function = partial(self.policy_class.probabilities, policy)
+        return _legal(self.policy_class.format.in_chunks(function, inputs), inputs.masks)
+
+    def floored(self, probabilities: Tensor, inputs: Inputs) -> Tensor:
+        return (1 - self.floor) * probabilities + self.floor * self._uniform(inputs)
+
+    def estimate(self, inputs: Inputs, draws: int, rng: np.random.Generator) -> Tensor:
+        """An unbiased estimate of π_t(s) at the cost of one component, drawn by weight, a row."""
+        count, weights = len(inputs.reals), self.weights[0]
+        if np.count_nonzero(weights) <= 1:
+            return self.probabilities(inputs)
+        points = (np.arange(draws) + rng.random()) / draws * weights.sum()
+        drawn = weights.cumsum().searchsorted(points, side="right").clip(max=len(weights) - 1)
+        chosen = drawn[rng.integers(draws, size=count)]
+        result = inputs.reals.new_empty(count, self.policy_class.format.actions)
+        for k in np.unique(chosen):
+            rows = sent(np.flatnonzero(chosen == k), result.device)
+            result[rows] = self.member(self.components[k], inputs.select(rows))
+        rest = self._shares[1][0]
+        return (1 - rest) * result + rest * self._uniform(inputs)
+
+    def _uniform(self, inputs: Inputs) -> Tensor:
+        return self.policy_class.format.uniform(inputs)
+
+    @cached_property
+    def _stack(self) -> Callable[[Inputs], Tensor]:
+        return self.policy_class.stack(self.components)
+
+    @cached_property
+    def _shares(self) -> tuple[Tensor, Tensor]:
+        """The components' shares, (2, K), and the uniform policy's, (2, 1, 1)."""
+        shares = (1 - self.floor) * self.weights
+        rest = np.maximum(1 - shares.sum(1), 0).reshape(2, 1, 1)
+        device = self.policy_class.format.device
+        return sent(shares, device).float(), sent(rest, device).float()
+
+    def state_dict(self) -> dict[str, Any]:
+        weights = torch.from_numpy(self.weights)
+        components = moved(list(self.components), HOST)
+        return {"components": components, "weights": weights, "pruned": self.pruned}
+
+    def restored(self, state: dict[str, Any]) -> "Mixture":
+        components = moved(tuple(state["components"]), self.policy_class.format.device)
+        weights = state["weights"].numpy()
+        return replace(self, components=components, weights=weights, pruned=state["pruned"])
+
+
+def _legal(probabilities: Tensor, masks: Tensor | None) -> Tensor:
+    """Exactly 0 for illegal actions. A policy that wants only those gets the legal ones evenly."""
+    if masks is None:
+        return probabilities
+    legal = probabilities.clamp(min=1e-30) * masks
+    return legal / legal.sum(-1, keepdim=True)
+
+
+def sample_actions(probabilities: Array, rng: np.random.Generator) -> Array:
+    """One action a row, never one of probability 0."""
+    cumulative = probabilities.cumsum(1, dtype=np.float64)
+    points = rng.random((len(cumulative), 1)) * cumulative[:, -1:]
+    return np.asarray((cumulative > points).argmax(1))

@@ -1,0 +1,136 @@
+"""States as they are stored, rows of bytes, and as policies read them, `Inputs`.
+
+A row holds each array of an observation in a compact dtype, then the action mask if there is one.
+Everything that only moves or stores states can therefore ignore what they are made of.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vrcpi_torch.arrays import Array
+from vrcpi_torch.system.devices import HOST, sent
+
+CHUNK_NUMBERS = 2**18  # in one layer of all networks at once, to stay in the processor's cache
+GPU_CHUNK_NUMBERS = 2**25  # there, only to bound the memory
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of an observation."""
+
+    path: tuple[str | int, ...]  # keys and positions that lead to it through Dicts and Tuples
+    shape: tuple[int, ...]
+    dtype: str  # as stored
+    starts: tuple[int, ...] = ()  # for each categorical entry, its first value
+    sizes: tuple[int, ...] = ()  # and its number of values; empty for numbers
+
+
+class Inputs(NamedTuple):
+    """N states, ready for a policy."""
+
+    reals: Tensor  # (N, D) float32: the entries that are numbers
+    codes: Tensor | None  # (N, C) int64: for each categorical entry, its place in one long one-hot
+    masks: Tensor | None  # (N, A) bool: the legal actions
+
+    def select(self, rows: Any) -> "Inputs":
+        reals, codes, masks = self
+        return Inputs(
+            reals[rows],
+            None if codes is None else codes[rows],
+            None if masks is None else masks[rows],
+        )
+
+
+class StateFormat:
+    """It gives `Inputs` on its `device`, so whatever reads through it computes there."""
+
+    def __init__(
+        self, leaves: Sequence[Leaf], actions: int, masked: bool, device: torch.device = HOST
+    ) -> None:
+        self.leaves, self.actions, self.masked, self.device = tuple(leaves), actions, masked, device
+        self.reals = sum(math.prod(leaf.shape) for leaf in leaves if not leaf.sizes)
+        self.code_sizes = [size for leaf in leaves for size in leaf.sizes]
+        self.categories = sum(self.code_sizes)
+        starts = np.array([start for leaf in leaves for start in leaf.starts], np.int64)
+        self._code_shift = sent(np.cumsum([0, *self.code_sizes])[:-1] - starts, device)
+        self._equal_share = torch.tensor(1 / actions, dtype=torch.float64)
+
+        arrays = [(leaf.dtype, math.prod(leaf.shape)) for leaf in leaves]
+        self._spans: list[tuple[slice, str]] = []
+        self.row_bytes = 0
+        for dtype, count in [*arrays, *[("bool", actions)] * masked]:
+            size = count * np.dtype(dtype).itemsize
+            self._spans.append((slice(self.row_bytes, self.row_bytes + size), dtype))
+            self.row_bytes += -(-size // 4) * 4  # the next array must be aligned to be viewed
+
+    def on(self, device: torch.device) -> "StateFormat":
+        return StateFormat(self.leaves, self.actions, self.masked, device)
+
+    def pack(self, arrays: Sequence[Array]) -> Array:
+        """Rows from a batch of each leaf, followed by the masks if there are any."""
+        rows = np.zeros((len(arrays[0]), self.row_bytes), np.uint8)
+        for view, array in zip(self.unpack(rows), arrays, strict=True):
+            view[:] = array.reshape(view.shape)
+        return rows
+
+    def unpack(self, rows: Array) -> list[Array]:
+        """The reverse of `pack`, as flat views of `rows`."""
+        return [rows[:, span].view(dtype) for span, dtype in self._spans]
+
+    def legal(self, rows: Array) -> Array:
+        """(N, A): which actions are legal in each state."""
+        return self.unpack(rows)[-1] if self.masked else np.ones((len(rows), self.actions), bool)
+
+    def decode(self, rows: Array | Tensor) -> Inputs:
+        if not len(rows):  # NumPy gives an empty array strides that torch cannot view
+            rows = torch.empty(0, self.row_bytes, dtype=torch.uint8)
+        rows = sent(rows, self.device)
+        arrays = [rows[:, span].view(getattr(torch, dtype)) for span, dtype in self._spans]
+        masks = arrays.pop() if self.masked else None
+        return self.inputs(arrays, masks)
+
+    def inputs(self, arrays: Sequence[Tensor], masks: Tensor | None) -> Inputs:
+        """From each leaf as an (N, entries) tensor."""
+        pairs = list(zip(self.leaves, arrays, strict=True))
+        reals = [array.float() for leaf, array in pairs if not leaf.sizes]
+        codes = [array for leaf, array in pairs if leaf.sizes]
+        return Inputs(
+            _side_by_side(reals) if reals else arrays[0][:, :0].float(),
+            _side_by_side(codes) + self._code_shift if codes else None,
+            masks,
+        )
+
+    def in_chunks(
+        self, function: Callable[[Inputs], Tensor], inputs: Inputs, networks: int = 1
+    ) -> Tensor:
+        """`function(inputs)`, of shape (..., N, outputs), a part of the states at a time."""
+        per_state = max(64, 2 * self.reals, self.actions) * networks  # a stem widens an image
+        numbers = CHUNK_NUMBERS if self.device == HOST else GPU_CHUNK_NUMBERS
+        count, chunk = len(inputs.reals), max(8, numbers // per_state)
+        if count <= chunk:
+            return function(inputs)
+        starts = range(0, count, chunk)
+        return torch.cat([function(inputs.select(slice(i, i + chunk))) for i in starts], -2)
+
+    def uniform(self, inputs: Inputs) -> Tensor:
+        """Equal probabilities for the legal actions. It broadcasts to (N, A)."""
+        if inputs.masks is None:
+            return self._equal_share
+        return inputs.masks / inputs.masks.sum(-1, keepdim=True)
+
+    def features(self, inputs: Inputs) -> Tensor:
+        """(N, reals + categories): the numbers, then the categorical entries one-hot."""
+        if inputs.codes is None:
+            return inputs.reals
+        one_hot = inputs.reals.new_zeros(inputs.codes.shape[0], self.categories)
+        return torch.cat([inputs.reals, one_hot.scatter(1, inputs.codes, 1.0)], 1)
+
+
+def _side_by_side(arrays: list[Tensor]) -> Tensor:
+    return arrays[0] if len(arrays) == 1 else torch.cat(arrays, 1)

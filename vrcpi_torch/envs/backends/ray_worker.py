@@ -1,0 +1,34 @@
+"""A worker that is a Ray actor, for simulators too slow for one machine."""
+
+from contextlib import suppress
+from typing import Any
+
+from vrcpi_torch.envs.backends.sharded import Shard
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.system import cluster
+
+
+class RayWorker:
+    def __init__(self) -> None:
+        self._ray = ray = cluster.connect()
+        # It reserves no core: training's and evaluation's workers take turns, and would deadlock.
+        self._actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Shard).remote()
+        self._open = True
+
+    def ask(self, method: str, *arguments: Any) -> None:
+        self._pending = self._actor.call.remote(method, *arguments)
+
+    def answer(self) -> Any:
+        try:
+            return self._ray.get(self._pending)
+        except self._ray.exceptions.RayActorError:
+            raise UsageError(
+                "An environment's Ray worker died. See Ray's logs, then resume=."
+            ) from None
+
+    def close(self) -> None:
+        if self._open and self._ray.is_initialized():
+            self._open = False
+            with suppress(self._ray.exceptions.RayError):
+                self._ray.get(self._actor.call.remote("close"), timeout=5)
+            self._ray.kill(self._actor)

@@ -1,0 +1,1 @@
+"""Networks as functions of their parameters, and the optimiser that trains them."""

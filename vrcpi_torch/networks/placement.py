@@ -1,0 +1,39 @@
+"""Which device the setting `device` means for a learner."""
+
+import torch
+
+from vrcpi_torch.config import Config, CustomOracleConfig, NeuralConfig, QFunctionConfig
+from vrcpi_torch.data.states import StateFormat
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.networks.network import multiplications
+from vrcpi_torch.networks.stem import Stem
+from vrcpi_torch.system import devices
+
+# In one forward pass of a minibatch. Below it, launching kernels costs more than the arithmetic.
+WORTH_A_GPU = 2**23
+
+
+def choose_device(config: Config, format: StateFormat) -> torch.device:
+    if config.device == "cpu" or (config.device == "auto" and not _is_large(config, format)):
+        return devices.HOST
+    if not isinstance(config.oracle, NeuralConfig | CustomOracleConfig):
+        raise UsageError(f"oracle={config.oracle.name} runs only on the CPU. Use device=cpu.")
+    device = devices.gpu()
+    if device is None and config.device == "cuda":
+        raise UsageError(
+            "device=cuda needs a GPU and a CUDA build of torch, and torch finds no GPU here. Use "
+            "device=cpu, or install such a build."
+        )
+    return device or devices.HOST
+
+
+def _is_large(config: Config, format: StateFormat) -> bool:
+    """Your own oracle may not expect a GPU, so it gets one only by `device=cuda`."""
+    if not isinstance(config.oracle, NeuralConfig):
+        return False
+    parts = config.oracle, config.estimator
+    return any(
+        part.batch * multiplications(format, Stem.of(format, part), part.width) >= WORTH_A_GPU
+        for part in parts
+        if isinstance(part, NeuralConfig | QFunctionConfig)
+    )

@@ -1,0 +1,95 @@
+"""Convolutions in front of a network, for an observation that holds an image."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.config import NeuralConfig, QFunctionConfig
+from vrcpi_torch.data.states import StateFormat
+
+SMALLEST_SIDE = 8
+# Each layer's kernel, stride and channels: Mnih et al. (2015) for screens, MinAtar's for grids.
+SCREEN_LAYERS = ((8, 4, 32), (4, 2, 64), (3, 1, 64))
+SCREEN_SIDE = 36  # the least that those three fit
+GRID_LAYERS = ((3, 1, 16),)
+POOLED_LAYERS = ((3, 1, 32),)
+POOLED_WEIGHT = 3  # of a channel's maximum, which is one feature beside all of its places
+
+
+@dataclass(frozen=True)
+class Stem:
+    """A pooled stem adds each channel's largest response anywhere, and normalises its output.
+
+    What it learns of neighbouring objects then holds all over the grid.
+    """
+
+    span: slice  # of the image among the real inputs
+    shape: tuple[int, ...]  # height, width, channels
+    channels_first: bool
+    pooled: bool
+
+    @classmethod
+    def of(cls, format: StateFormat, config: NeuralConfig | QFunctionConfig) -> "Stem | None":
+        """For the first Box with two long axes, and either a third axis or pixels of one byte."""
+        if config.name == "mlp":
+            return None
+        start = 0
+        for leaf in (leaf for leaf in format.leaves if not leaf.sizes):
+            shape, size = leaf.shape, math.prod(leaf.shape)
+            if len(shape) == 2 and leaf.dtype != "float32":
+                shape = (*shape, 1)
+            first = len(shape) == 3 and shape[0] < min(shape[1:])
+            shape = (*shape[1:], shape[0]) if first else shape
+            if len(shape) == 3 and min(shape[:2]) >= SMALLEST_SIDE:
+                pooled = config.stem == "pooled" and min(shape[:2]) < SCREEN_SIDE
+                return cls(slice(start, start + size), shape, first, pooled)
+            start += size
+        return None
+
+    @property
+    def layers(self) -> tuple[tuple[int, int, int], ...]:
+        if self.pooled:
+            return POOLED_LAYERS
+        return SCREEN_LAYERS if min(self.shape[:2]) >= SCREEN_SIDE else GRID_LAYERS
+
+    def kernel_shapes(self) -> list[tuple[int, int]]:
+        channels = [self.shape[2], *(layer[2] for layer in self.layers)]
+        return [(kernel**2 * channels[i], out) for i, (kernel, _, out) in enumerate(self.layers)]
+
+    def added_features(self) -> int:
+        """How many more features come out than went in."""
+        sides = np.array(self.shape[:2])
+        for kernel, stride, _ in self.layers:
+            sides = (sides - kernel) // stride + 1
+        return (int(sides.prod()) + self.pooled) * self.layers[-1][2] - math.prod(self.shape)
+
+    def __call__(self, parameters: Tensors, reals: Tensor) -> Tensor:
+        """K stacked networks are the K groups of one convolution."""
+        groups = reals.shape[0] if reals.ndim == 3 else 1
+        height, width, channels = self.shape
+        pixels = reals.reshape(groups, *reals.shape[-2:])[..., self.span]
+        if self.channels_first:
+            pixels = pixels.unflatten(-1, (channels, height, width)).movedim(2, -1)
+        else:
+            pixels = pixels.unflatten(-1, self.shape)
+        # Channels stay last in memory, where convolutions are fastest.
+        image = pixels.movedim(0, -2).flatten(-2).movedim(-1, 1)
+        for i, (side, stride, outputs) in enumerate(self.layers):
+            kernels = parameters[f"kernel{i}"].mT.reshape(groups * outputs, side, side, -1)
+            offsets = parameters[f"offset{i}"].flatten()
+            image = F.conv2d(image, kernels.movedim(-1, 1), offsets, stride, groups=groups).relu_()
+        places = image.movedim(1, -1).unflatten(-1, (groups, -1)).movedim(-2, 0).flatten(2, 3)
+        features: Tensor = places.flatten(2)
+        if self.pooled:
+            features = torch.cat([features, POOLED_WEIGHT * places.amax(2)], -1)
+            features = F.layer_norm(features, features.shape[-1:])
+        features = features if reals.ndim == 3 else features.squeeze(0)
+        if reals.shape[-1] == math.prod(self.shape):
+            return features
+        others = reals[..., : self.span.start], reals[..., self.span.stop :]
+        return torch.cat([features, *others], -1)

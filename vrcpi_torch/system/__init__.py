@@ -1,0 +1,1 @@
+"""What the machine provides: files, locks, signals, cores, devices and imports."""

@@ -1,0 +1,89 @@
+"""An estimate of the functional gap max <∇V(π), π′ − π>, from fresh episodes.
+
+π′ is fitted on one half of the episodes and scored on the other. So the interval is for the
+improvement that the oracle found, which is a lower bound on the gap.
+"""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.checkpoints.trust import Trust, require_trust
+from vrcpi_torch.config import NeuralConfig, TrajectoryConfig
+from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
+from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.estimators.trajectory import TrajectoryEstimator
+from vrcpi_torch.oracles.base import Oracle
+from vrcpi_torch.policy import Policy
+from vrcpi_torch.system.stopwatch import Stopwatch
+from vrcpi_torch.system.threads import torch_threads
+from vrcpi_torch.theory.intervals import mean_interval
+
+ROUNDS = 25  # batches in each half; the critic and a warm-started oracle improve with each
+STREAM = 2  # keeps these random numbers apart from training's and evaluation's
+
+
+@dataclass(frozen=True)
+class Certificate:
+    gap: float
+    ci95: tuple[float, float]
+    episodes: int  # in each half
+    truncated: int  # scored episodes that a time limit cut short; the critic stood in for the rest
+    challenger: Mixture  # π′
+
+
+def certify(
+    policy: Policy,
+    env: str | EnvFactory | None = None,
+    episodes: int = 400,
+    seed: int = 0,
+    restart: Restart | None = None,
+    trust: Trust = False,
+) -> Certificate:
+    """Episodes start as in training: from μ, if the policy's settings or `restart` give one."""
+    if episodes < 2 * ROUNDS:
+        raise UsageError(f"A certificate needs {2 * ROUNDS} episodes or more, not {episodes}.")
+    batch = episodes // (2 * ROUNDS)
+    settings = TrajectoryConfig(episodes=batch)
+    config, algo = policy.config, replace(policy.config.algo, hessian=False)
+    searcher = config.oracle
+    if isinstance(searcher, NeuralConfig):  # the gap is about the best answer, not a smooth one
+        searcher = replace(searcher, tau=searcher.tau / 10)
+    for_envs, for_estimator, for_oracle = np.random.default_rng([seed, STREAM]).spawn(3)
+    source, mixture = EnvSource.of(config.env, env, restart), policy.on_host().mixture
+    require_trust(source.user_names(besides=env), trust)
+    count = min(batch, 4 * config.env.count)
+    with (
+        closing(Environments(source, count, for_envs, policy.spaces)) as envs,
+        torch_threads(config.threads),
+    ):
+        estimator = TrajectoryEstimator(envs, algo, settings, for_estimator)
+        kind = cast(type[Oracle], type(mixture.policy_class))
+        oracle = kind(envs.spaces.format, searcher, for_oracle)
+        dataset = estimator.empty_dataset()
+        candidate: Tensors | None = None
+        for t in range(1, ROUNDS + 1):
+            dataset.decay(1 - 1 / t)
+            dataset.add(estimator.rows(mixture, 1 / t, Stopwatch()))
+            candidate = oracle.fit(dataset) if dataset.weight else None
+        challenger = replace(mixture, floor=0.0).mixed_with(candidate, 1.0, 0.0)
+
+        scores, truncated = [], 0
+        for _ in range(ROUNDS):
+            played, gradient, _ = estimator.terms(mixture, np.zeros(batch))
+            inputs = envs.spaces.format.decode(played.steps.states)
+            change = (challenger.probabilities(inputs) - mixture.probabilities(inputs)).numpy()
+            scores += np.bincount(played.numbers, (gradient * change).sum(1)).tolist()
+            truncated += int(played.truncated.sum())
+    interval = mean_interval(scores)
+    if interval is None or not any(scores):
+        raise UsageError(
+            "These episodes show no difference between policies, so they certify nothing. Use more "
+            "of them, or a restart distribution that reaches a reward."
+        )
+    return Certificate(float(np.mean(scores)), interval, len(scores), truncated, challenger)
