@@ -48,6 +48,7 @@ def run_locally(configs: Sequence[Config], jobs: int | None) -> Iterator[Result]
     if os.name != "nt":
         context.set_forkserver_preload(["vrcpi_torch.experiment.run"])
     waiting, running = deque(configs), dict[Any, tuple[Any, Config]]()
+    told = False
     with deferred_stops() as stops:
         while running or (waiting and not stops):
             while waiting and not stops and len(running) < (jobs or usable_cores()):
@@ -58,8 +59,9 @@ def run_locally(configs: Sequence[Config], jobs: int | None) -> Iterator[Result]
                 running[receiver] = process, waiting.popleft()
             for receiver in wait(list(running), timeout=0.2):
                 yield _collect(receiver, *running.pop(receiver))
-            for process, _ in running.values() if stops else ():
-                process.terminate()  # it saves first
+            for process, _ in running.values() if stops and not told else ():
+                process.terminate()  # it saves first, but not if it is told twice
+                told = True
 
 
 def _report_job(config: Config, sender: Connection) -> None:
