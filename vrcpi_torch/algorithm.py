@@ -17,6 +17,10 @@ from vrcpi_torch.system.stopwatch import Stopwatch
 from vrcpi_torch.theory.schedules import step_sizes
 
 
+class Diverged(UsageError):
+    """The weights are no longer numbers, so the learner must not be saved."""
+
+
 class Algorithm(Resumable):
     saved = ("t", "estimator", "oracle", "dataset", "_rng", "_least_advantage")
 
@@ -31,13 +35,15 @@ class Algorithm(Resumable):
         self._least_advantage: float | None = None
 
     def iterate(self) -> Stats:
+        """If a rollout raises, everything stands as it did before the call."""
         config, dataset, policy, watch = self.config, self.dataset, self.policy, Stopwatch()
+        eta, lam = step_sizes(config, self.t + 1)
+        rows = self.estimator.rows(policy, lam, watch)
         self.t += 1
-        eta, lam = step_sizes(config, self.t)
         competes = config.option == 1 and 2 * self.t >= (config.horizon or 0)
 
         dataset.decay(1 - lam)
-        dataset.add(self.estimator.rows(policy, lam, watch))
+        dataset.add(rows)
         with watch.timing("oracle"):
             # Until some row has weight, every policy is as good as any other.
             candidate = self.oracle.fit(dataset) if dataset.weight else None
@@ -45,7 +51,7 @@ class Algorithm(Resumable):
             self.policy = policy.mixed_with(candidate, eta, config.prune)
             improvement = measure_improvement(dataset, policy, candidate, competes, self._rng)
         if not math.isfinite(improvement.advantage):
-            raise UsageError(
+            raise Diverged(
                 f"Learning diverged in iteration {self.t}. Lower estimator.lr and oracle.lr; saved "
                 "checkpoints are unharmed."
             )

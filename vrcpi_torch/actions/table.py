@@ -34,6 +34,10 @@ class Table:
         table = np.array(list(itertools.product(*axes)), space.dtype)
         return cls(table.reshape(count, *space.shape or ()), factors)
 
+    @classmethod
+    def numbered(cls, count: int) -> "Table":
+        return cls(np.arange(count), (count,))
+
     def __len__(self) -> int:
         return len(self.table)
 

@@ -1,6 +1,8 @@
 """What the loop asks of an estimator, and what the estimators share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +33,17 @@ class Estimator(Resumable, ABC):
     @abstractmethod
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
         """Rows that estimate λ∇V(π_t) + (1 − λ)(∇V(π_t) − ∇V(π_{t−1})), or the first term alone."""
+
+    @contextmanager
+    def playing(self, watch: Stopwatch) -> Iterator[None]:
+        """Around the rollouts. If they raise, the next call plays the same steps again."""
+        draws = self.rng.bit_generator.state
+        try:
+            with watch.timing("rollout"), self.envs.undone_on_error():
+                yield
+        except BaseException:
+            self.rng.bit_generator.state = draws
+            raise
 
     def uses_hessian(self, lam: float) -> bool:
         return self.algo.hessian and lam < 1

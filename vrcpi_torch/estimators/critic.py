@@ -47,7 +47,7 @@ class CriticEstimator(Estimator):
 
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
         hessian = self.uses_hessian(lam)
-        with watch.timing("rollout"):
+        with self.playing(watch):
             b = self.rng.random(self.envs.count) * hessian
             steps, scores = roll_out(self.envs, policy, self._config.block, b, self.rng)
             places = self.q.remember(steps)

@@ -40,7 +40,7 @@ class PaperEstimator(FixedRowEstimator):
 
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
         gamma, count = self.algo.gamma, self._count
-        with watch.timing("rollout"):
+        with self.playing(watch):
             q = q_sampler(self.envs, policy, gamma, count, self.rng)
             parts = [Spikes(q.states[0], q.actions[0], lam / (1 - gamma) * q.values)]
             truncated = q.truncated

@@ -70,8 +70,8 @@ class TrajectoryEstimator(FixedRowEstimator):
 
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
         hessian = self.uses_hessian(lam)
-        b = self.rng.random(self._count) * hessian
-        with watch.timing("rollout"):
+        with self.playing(watch):
+            b = self.rng.random(self._count) * hessian
             episodes, gradient, product = self.terms(policy, b)
         first = lam * gradient
         second = hessian * (1 - lam * b[episodes.numbers, None]) * product
