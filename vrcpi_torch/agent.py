@@ -10,7 +10,7 @@ import numpy as np
 from vrcpi_torch.assembly import assemble
 from vrcpi_torch.checkpoints import archive
 from vrcpi_torch.checkpoints.archive import Record
-from vrcpi_torch.checkpoints.trust import Trust, require_trust
+from vrcpi_torch.checkpoints.trust import Trust, require_trusted
 from vrcpi_torch.config import Config, frozen_changes
 from vrcpi_torch.config.keywords import with_keywords
 from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
@@ -169,9 +169,8 @@ class VRCPI:
         learner, config = record["learner"], Config.from_dict(record["config"])
         if learner["restart_function"] and restart is None:
             raise UsageError("This run had a restart function. Pass it to VRCPI.load as restart=.")
+        require_trusted(config, trust, env=env, restart=restart, oracle=oracle)
         source = EnvSource.of(config.env, env, restart)
-        names = source.user_names(besides=env)
-        require_trust(names + ([] if oracle else config.oracle.user_names()), trust)
 
         agent = cls.__new__(cls)
         agent._open(source, config, oracle, Spaces.restored(record["spaces"]))

@@ -7,12 +7,11 @@ from typing import Any
 
 from vrcpi_torch.agent import VRCPI
 from vrcpi_torch.checkpoints import archive
-from vrcpi_torch.checkpoints.trust import Trust
+from vrcpi_torch.checkpoints.trust import Trust, user_names
 from vrcpi_torch.cli import shell
 from vrcpi_torch.cli.compose import compose_config, compose_run
 from vrcpi_torch.cli.words import names_in, parse
 from vrcpi_torch.config import Config
-from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.run import Summary, load_changed, resume, train
@@ -65,9 +64,7 @@ def _spelled_out(values: dict[str, Any], saved: Config) -> dict[str, Any]:
 
 def _report(summary: Summary) -> None:
     config, folder = summary.config, summary.folder
-    trust = (
-        ["trust=true"] if EnvSource(config.env).user_names() + config.oracle.user_names() else []
-    )
+    trust = ["trust=true"] if user_names(config, env=None, restart=None, oracle=None) else []
     print(
         f"{'Finished' if summary.complete else 'Stopped and saved'} at step {summary.env_steps:,}."
     )
