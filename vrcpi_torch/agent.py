@@ -96,11 +96,16 @@ class VRCPI:
         goal = self.env_steps + steps
         with torch_threads(self.config.threads):
             while self.env_steps < goal and not self.algorithm.finished:
-                stats = self.algorithm.iterate()
-                self.policy.mixture = self.algorithm.result
+                stats = self.iterate()
                 if callback is not None and stops(callback(self, stats)):
                     break
         return self
+
+    def iterate(self) -> Stats:
+        """One iteration of Algorithm 1."""
+        stats = self.algorithm.iterate()
+        self.policy.mixture = self.algorithm.result
+        return stats
 
     def close(self) -> None:
         """Close the environments and their workers. The policy stays usable."""

@@ -14,7 +14,8 @@ from vrcpi_torch.cli.words import names_in, parse
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
-from vrcpi_torch.experiment.run import Summary, load_changed, resume, train
+from vrcpi_torch.experiment.loop import Summary
+from vrcpi_torch.experiment.run import load_changed, resume, train
 
 
 def run(words: Sequence[str]) -> int:

@@ -2,9 +2,7 @@
 
 import json
 import time
-from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
 from textwrap import indent
 
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -13,7 +11,6 @@ from torch.utils.tensorboard.summary import hparams
 
 from vrcpi_torch.config import Config
 from vrcpi_torch.experiment.folder import METRICS, Metrics, config_text, read_metrics
-from vrcpi_torch.stats import Stats
 from vrcpi_torch.system.files import write_text
 from vrcpi_torch.tools.video import Clip
 
@@ -103,40 +100,3 @@ def _wait_for_a_later_name(folder: Path) -> None:
     the order of writing. Read late, an earlier file would purge a later one's steps."""
     while any(folder.glob(f"events.out.tfevents.{int(time.time())}.*")):
         time.sleep(0.05)
-
-
-class Averages:
-    """The iterations since the last row, as one row."""
-
-    def __init__(self) -> None:
-        self._values: defaultdict[str, list[float]] = defaultdict(list)
-        self._phases: defaultdict[str, float] = defaultdict(float)
-
-    def add(self, stats: Stats) -> None:
-        self._values["train_return"] += [episode.total_reward for episode in stats.episodes]
-        self._values["episode_length"] += [episode.length for episode in stats.episodes]
-        measures = {
-            "advantage": stats.advantage,
-            "oracle_shortfall": stats.shortfall,
-            "entropy": stats.entropy,
-            "mixture_size": stats.mixture_size,
-            "pruned_weight": stats.pruned_weight,
-            "dataset_rows": stats.dataset_rows,
-            "effective_rows": stats.effective_rows,
-            "evicted_weight": stats.evicted_weight,
-            "eta": stats.eta,
-            "lambda": stats.lam,
-        }
-        for name, value in (measures | stats.estimator).items():
-            self._values[name].append(value)
-        for phase, seconds in stats.seconds.items():
-            self._phases[phase] += seconds
-
-    def row(self, steps: int, seconds: float) -> Metrics:
-        """`steps` and `seconds` have passed meanwhile. Evaluation and saving are bookkeeping."""
-        phases = self._phases | {"bookkeeping": seconds - sum(self._phases.values())}
-        return {
-            **{name: fmean(values) for name, values in self._values.items() if values},
-            **{f"time_{phase}": part / seconds for phase, part in phases.items()},
-            "steps_per_second": steps / seconds,
-        }

@@ -1,0 +1,94 @@
+"""What a run has done so far, as rows for its dashboard and as its progress bar."""
+
+import time
+from collections import defaultdict, deque
+from pathlib import Path
+from statistics import fmean
+
+from vrcpi_torch.agent import VRCPI
+from vrcpi_torch.evaluation import Evaluation
+from vrcpi_torch.experiment.dashboard import Dashboard
+from vrcpi_torch.experiment.folder import Metrics, is_complete
+from vrcpi_torch.experiment.progress import Progress
+from vrcpi_torch.stats import Stats
+from vrcpi_torch.tools.truth import Truth
+
+
+class Logbook:
+    def __init__(self, agent: VRCPI, folder: Path, quiet: bool) -> None:
+        self._agent, self._truth, step = agent, Truth.of(agent), agent.env_steps
+        self.dashboard = Dashboard(folder, agent.config, step, exact=self._truth is not None)
+        self._progress = None if quiet else Progress(step, agent.config.steps)
+        self._averages, self._returns = Averages(), deque[float](maxlen=20)
+        self._score: float | None = None  # of the latest evaluation
+        self._written_step, self._written_at = step, time.perf_counter()
+        # Where the run stands: its step, iteration and seconds, and that policy's scores if any.
+        self.position = self.dashboard.last_row | {"step": step, "iteration": agent.algorithm.t}
+
+    @property
+    def complete(self) -> bool:
+        return is_complete(self._agent.config, self.position)
+
+    def note(self, stats: Stats) -> None:
+        seconds = self.position.get("seconds", 0.0) + sum(stats.seconds.values())
+        self.position = {"step": stats.env_steps, "iteration": stats.iteration, "seconds": seconds}
+        self._averages.add(stats)
+        self._returns += [episode.total_reward for episode in stats.episodes]
+        if self._progress:
+            played = self._returns and not self._agent.envs.censored
+            self._progress.update(stats.env_steps, fmean(self._returns) if played else self._score)
+
+    def note_evaluation(self, evaluation: Evaluation) -> None:
+        self._score = evaluation.score
+        self.position |= {f"{mode}_return": each.mean for mode, each in evaluation.modes.items()}
+
+    def write(self) -> None:
+        """One row for the iterations since the last."""
+        step, now = self._agent.env_steps, time.perf_counter()
+        row = self._averages.row(step - self._written_step, now - self._written_at)
+        if self._truth:
+            row |= self._truth.gaps() | {"gradient_error": self._truth.gradient_error()}
+        self.dashboard.log(self.position | row)
+        self._averages, self._written_step, self._written_at = Averages(), step, now
+
+    def close(self) -> None:
+        if self._progress:
+            self._progress.close()
+        self.dashboard.close()
+
+
+class Averages:
+    """The iterations since the last row, as one row."""
+
+    def __init__(self) -> None:
+        self._values: defaultdict[str, list[float]] = defaultdict(list)
+        self._phases: defaultdict[str, float] = defaultdict(float)
+
+    def add(self, stats: Stats) -> None:
+        self._values["train_return"] += [episode.total_reward for episode in stats.episodes]
+        self._values["episode_length"] += [episode.length for episode in stats.episodes]
+        measures = {
+            "advantage": stats.advantage,
+            "oracle_shortfall": stats.shortfall,
+            "entropy": stats.entropy,
+            "mixture_size": stats.mixture_size,
+            "pruned_weight": stats.pruned_weight,
+            "dataset_rows": stats.dataset_rows,
+            "effective_rows": stats.effective_rows,
+            "evicted_weight": stats.evicted_weight,
+            "eta": stats.eta,
+            "lambda": stats.lam,
+        }
+        for name, value in (measures | stats.estimator).items():
+            self._values[name].append(value)
+        for phase, seconds in stats.seconds.items():
+            self._phases[phase] += seconds
+
+    def row(self, steps: int, seconds: float) -> Metrics:
+        """`steps` and `seconds` have passed meanwhile. Evaluation and saving are bookkeeping."""
+        phases = self._phases | {"bookkeeping": seconds - sum(self._phases.values())}
+        return {
+            **{name: fmean(values) for name, values in self._values.items() if values},
+            **{f"time_{phase}": part / seconds for phase, part in phases.items()},
+            "steps_per_second": steps / seconds,
+        }
