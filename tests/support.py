@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from vrcpi_torch import VRCPI, Config
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.checkpoints import archive
 from vrcpi_torch.config import EnvConfig, TabularConfig
 from vrcpi_torch.config.validation import overridden
@@ -78,7 +79,7 @@ def assert_unbiased(estimates, exact, precision):
 
 
 def box_format(size, actions, masked=False):
-    return StateFormat([Leaf((), (size,), "float32")], actions, masked)
+    return StateFormat([Leaf((), (size,), "float32")], Table.numbered(actions), masked)
 
 
 def dataset_of(format, arrays, gains, weights=None):

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from tests.support import box_format
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.config import NeuralConfig, TabularConfig
 from vrcpi_torch.data import states
 from vrcpi_torch.data.mixture import Mixture, sample_actions
@@ -11,7 +12,9 @@ from vrcpi_torch.networks.network import Network
 from vrcpi_torch.oracles.neural import NeuralOracle
 from vrcpi_torch.oracles.tabular import TabularOracle
 
-MIXED = StateFormat([Leaf(("x",), (3,), "float32"), Leaf(("k",), (), "int32", (0,), (5,))], 4, True)
+MIXED = StateFormat(
+    [Leaf(("x",), (3,), "float32"), Leaf(("k",), (), "int32", (0,), (5,))], Table.numbered(4), True
+)
 
 
 def random_network(format, rng):
@@ -95,7 +98,7 @@ def test_chunks_give_what_one_pass_does(monkeypatch):
 def test_tables_sum_exactly_into_two_components():
     rng, format = (
         np.random.default_rng(3),
-        StateFormat([Leaf((), (), "int32", (0,), (4,))], 3, False),
+        StateFormat([Leaf((), (), "int32", (0,), (4,))], Table.numbered(3), False),
     )
     mixture = Mixture.uniform(TabularOracle(format, TabularConfig(), rng), 0)
     expected = np.full((4, 3), 1 / 3)

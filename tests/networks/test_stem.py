@@ -5,6 +5,7 @@ import torch.nn.functional as F
 
 from tests.support import agent_for
 from vrcpi_torch import make_agent
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.config import NeuralConfig
 from vrcpi_torch.data.states import Leaf, StateFormat
 from vrcpi_torch.networks.network import InputMoments, Network, standardise
@@ -22,7 +23,7 @@ from vrcpi_torch.oracles.base import stacked
 )
 def test_the_stem_is_a_convolution_and_stacks(shape, first, kind, pooled):
     format = StateFormat(
-        [Leaf(("x",), (2,), "float32"), Leaf(("image",), shape, "uint8")], 2, False
+        [Leaf(("x",), (2,), "float32"), Leaf(("image",), shape, "uint8")], Table.numbered(2), False
     )
     stem, rng = Stem.of(format, NeuralConfig(stem=kind)), np.random.default_rng(0)
     networks = [Network(format, stem, 4, 2, False).initial(rng) for _ in range(2)]
@@ -45,7 +46,7 @@ def test_the_stem_is_a_convolution_and_stacks(shape, first, kind, pooled):
 
 @pytest.mark.parametrize("kind", ["pooled", "plain"])
 def test_a_speck_on_a_bright_background_stays_visible(kind):
-    format = StateFormat([Leaf((), (10, 10), "uint8")], 2, False)
+    format = StateFormat([Leaf((), (10, 10), "uint8")], Table.numbered(2), False)
     images = np.full((100, 100), 128) + 127 * np.eye(100)
     inputs = format.decode(format.pack([images]))
     moments = InputMoments(format, Stem.of(format, NeuralConfig(stem=kind)))

@@ -3,6 +3,7 @@ import pytest
 
 from tests.support import box_format, dataset_of
 from vrcpi_torch import UsageError
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.config import NeuralConfig, TabularConfig, TreeConfig
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Leaf, StateFormat
@@ -56,7 +57,7 @@ def test_the_network_is_warm_started_and_its_copies_are_frozen():
     "config", [NeuralConfig(updates=200, tau=0), TreeConfig(), TabularConfig()]
 )
 def test_weights_and_costs_decide_not_majorities(config):
-    format = StateFormat([Leaf((), (2,), "int32", (-1, 3), (2, 3))], 3, True)
+    format = StateFormat([Leaf((), (2,), "int32", (-1, 3), (2, 3))], Table.numbered(3), True)
     states = np.array([[-1, 5]] * 3 + [[0, 3]] * 2 + [[0, 4]])
     gains = np.array([[1, 0, 0], [1, 0, 0], [0, 9, 0], [1, 0, 0], [0, 0, 1], [0, -2, -1]])
     masks = np.array([[1, 1, 1]] * 5 + [[0, 1, 1]], bool)

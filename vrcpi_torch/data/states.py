@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.system.devices import HOST, sent
 
@@ -51,9 +52,10 @@ class StateFormat:
     """It gives `Inputs` on its `device`, so whatever reads through it computes there."""
 
     def __init__(
-        self, leaves: Sequence[Leaf], actions: int, masked: bool, device: torch.device = HOST
+        self, leaves: Sequence[Leaf], kind: Table, masked: bool, device: torch.device = HOST
     ) -> None:
-        self.leaves, self.actions, self.masked, self.device = tuple(leaves), actions, masked, device
+        self.leaves, self.kind, self.masked, self.device = tuple(leaves), kind, masked, device
+        self.actions = actions = len(kind)
         self.reals = sum(math.prod(leaf.shape) for leaf in leaves if not leaf.sizes)
         self.code_sizes = [size for leaf in leaves for size in leaf.sizes]
         self.categories = sum(self.code_sizes)
@@ -70,7 +72,7 @@ class StateFormat:
             self.row_bytes += -(-size // 4) * 4  # the next array must be aligned to be viewed
 
     def on(self, device: torch.device) -> "StateFormat":
-        return StateFormat(self.leaves, self.actions, self.masked, device)
+        return StateFormat(self.leaves, self.kind, self.masked, device)
 
     def pack(self, arrays: Sequence[Array]) -> Array:
         """Rows from a batch of each leaf, followed by the masks if there are any."""

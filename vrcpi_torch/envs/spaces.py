@@ -18,7 +18,7 @@ from vrcpi_torch.errors import UsageError
 class Spaces:
     def __init__(self, leaves: Sequence[Leaf], actions: Table, masked: bool) -> None:
         self.actions = actions
-        self.format = StateFormat(leaves, len(actions), masked)
+        self.format = StateFormat(leaves, actions, masked)
 
     @classmethod
     def of(
