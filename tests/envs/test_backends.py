@@ -21,6 +21,10 @@ def backend(request):
     return request.param
 
 
+def workers(backend, count):
+    return None if backend == "local" else count
+
+
 every_backend = pytest.mark.parametrize("backend", [*GYMNASIUM, "envpool"], indirect=True)
 gymnasium_backends = pytest.mark.parametrize("backend", GYMNASIUM, indirect=True)
 
@@ -29,7 +33,8 @@ gymnasium_backends = pytest.mark.parametrize("backend", GYMNASIUM, indirect=True
 def test_every_step_is_a_true_transition(backend):
     """A cart moves by its old velocity, which no step from a last state to a first would."""
     rng, endings = np.random.default_rng(0), set()
-    with closing(environments("CartPole-v1", 5, backend=backend, workers=2, max_steps=15)) as envs:
+    settings = {"backend": backend, "workers": workers(backend, 2), "max_steps": 15}
+    with closing(environments("CartPole-v1", 5, **settings)) as envs:
         for _ in range(150):
             envs.reset(np.flatnonzero(~envs.running))
             slots = rng.permutation(5)[: rng.integers(1, 6)]
@@ -47,8 +52,9 @@ def test_every_step_is_a_true_transition(backend):
 
 @gymnasium_backends
 def test_the_back_end_changes_no_weight_and_resumes_exactly(backend):
-    values = {"env.count": 3, "env.workers": 2, "estimator.block": 16}
-    with closing(agent_for("Taxi-v4", values | {"env.backend": backend})) as agent:
+    values = {"env.count": 3, "estimator.block": 16}
+    elsewhere = {"env.backend": backend, "env.workers": workers(backend, 2)}
+    with closing(agent_for("Taxi-v4", values | elsewhere)) as agent:
         agent.learn(100).save("half.pt")
     with closing(VRCPI.load("half.pt")) as agent:
         record = agent.learn(100).record()
@@ -72,7 +78,7 @@ def test_envpool_starts_fresh_episodes_and_says_so():
     ("fault", "what"), [("reward", "a reward of nan"), ("observation", "an observation of inf")]
 )
 def test_nan_and_infinity_are_named(backend, fault, what):
-    values = {"env.backend": backend, "env.workers": 1, "env.kwargs.fault": fault}
+    values = {"env.backend": backend, "env.workers": workers(backend, 1), "env.kwargs.fault": fault}
     message = f"tests.zoo:Faulty-v0 gave {what} at step 160"
     with (
         closing(agent_for("tests.zoo:Faulty-v0", values)) as agent,

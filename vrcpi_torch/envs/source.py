@@ -1,6 +1,5 @@
 """Where environments come from: an id or a function, with wrappers and a restart distribution."""
 
-import difflib
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -8,12 +7,11 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import parse_env_id
 
 from vrcpi_torch.config import EnvConfig
-from vrcpi_torch.envs.suites import register_suite, restorable
+from vrcpi_torch.envs.names import registered_id as registered_id
 from vrcpi_torch.errors import UsageError, first_line, suggestion
-from vrcpi_torch.system.imports import import_user_module, import_user_object, missing_extra
+from vrcpi_torch.system.imports import import_user_object, missing_extra
 
 Env = gymnasium.Env[Any, Any]
 EnvFactory = Callable[[], Env]
@@ -89,7 +87,7 @@ class EnvSource:
         limit = config.max_steps if gymnasium.registry[name].max_episode_steps else None
         kwargs: dict[str, Any] = {"max_episode_steps": limit, "disable_env_checker": True}
         try:
-            return restorable(name, gymnasium.make(name, **kwargs | config.kwargs | extra))
+            env = gymnasium.make(name, **kwargs | config.kwargs | extra)
         except gymnasium.error.DependencyNotInstalled as error:
             if "box2d" in str(error).lower():
                 raise missing_extra("box2d", config.id) from None
@@ -101,6 +99,7 @@ class EnvSource:
             if config.kwargs and (_is_gymnasiums(name) or "unexpected keyword argument" in cause):
                 raise UsageError(f"env.kwargs do not fit {config.id}: {cause}.") from None
             raise  # the user's own code keeps its traceback
+        return _ForgetStickyAction(env) if name.startswith("MinAtar/") else env
 
 
 def _is_gymnasiums(name: str) -> bool:
@@ -108,24 +107,12 @@ def _is_gymnasiums(name: str) -> bool:
     return str(getattr(entry, "__module__", entry)).startswith("gymnasium.")
 
 
-def registered_id(name: str) -> str:
-    """The id that `name` means, in any case, and in its latest version if it has none."""
-    module, _, wanted = name.rpartition(":")
-    if module:
-        import_user_module(module)
-    elif wanted not in gymnasium.registry:
-        register_suite(wanted)
-    if wanted in gymnasium.registry:
-        return wanted
-    ids = sorted(gymnasium.registry, key=lambda known: parse_env_id(known)[2] or 0)
-    spellings = {
-        spelling.lower(): known for known in ids for spelling in (known, known.rpartition("-v")[0])
-    }
-    if wanted.lower() in spellings:
-        return spellings[wanted.lower()]
-    near = dict.fromkeys(spellings[s] for s in difflib.get_close_matches(wanted.lower(), spellings))
-    hint = f"Did you mean {' or '.join(near)}?" if near else "For your own, write env=module:Id."
-    raise UsageError(f"There is no environment {name!r}. {hint}")
+class _ForgetStickyAction(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """MinAtar can repeat the last action of the episode before, which no seed restores."""
+
+    def reset(self, **kwargs: Any) -> Any:
+        self.get_wrapper_attr("game").last_action = 0
+        return super().reset(**kwargs)
 
 
 def wrapper_parts(entry: Any) -> tuple[str, dict[str, Any]]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.envs.backends.base import Outcome
+from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.envs.observations import copy_leaves
-from vrcpi_torch.envs.source import EnvSource, registered_id
+from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError, suggestion
 from vrcpi_torch.system.imports import require_extra

@@ -11,7 +11,8 @@ import numpy as np
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.envs.backends.base import Outcome
 from vrcpi_torch.envs.backends.local import LocalBackend
-from vrcpi_torch.envs.source import EnvSource, registered_id
+from vrcpi_torch.envs.names import registered_id
+from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.system.cores import usable_cores
