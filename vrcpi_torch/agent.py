@@ -1,18 +1,20 @@
 """The agent that users hold: Algorithm 1 with its parts, built from settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from vrcpi_torch.algorithm import Diverged
 from vrcpi_torch.assembly import assemble
-from vrcpi_torch.checkpoints import archive
+from vrcpi_torch.checkpoints import store
 from vrcpi_torch.checkpoints.archive import Record
+from vrcpi_torch.checkpoints.history import History, Stretch
 from vrcpi_torch.checkpoints.trust import Trust, require_trusted
 from vrcpi_torch.config import Config, frozen_changes
 from vrcpi_torch.config.keywords import with_keywords
+from vrcpi_torch.config.sb3 import explains_keywords
 from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
@@ -20,16 +22,25 @@ from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.stats import Stats
 from vrcpi_torch.system import devices
-from vrcpi_torch.system.files import LAST, PathLike
-from vrcpi_torch.system.locks import locked
+from vrcpi_torch.system.files import PathLike
+from vrcpi_torch.system.interrupts import deferred_stops
 from vrcpi_torch.system.threads import torch_threads
 
 Callback = Callable[["VRCPI", Stats], object]
+Callbacks = Callback | Iterable[Callback] | None
 
 
-def stops(verdict: object) -> bool:
-    """Whether a callback said False, as opposed to nothing."""
-    return isinstance(verdict, bool | np.bool_) and not verdict
+def as_one(callbacks: Callbacks) -> Callable[["VRCPI", Stats], bool]:
+    """Calls each of them, and says whether to go on: whether none of them returned False."""
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    if not all(each is None or callable(each) for each in listed):
+        raise UsageError("A callback is a function (agent, stats). Give one, or a list of them.")
+
+    def go_on(agent: "VRCPI", stats: Stats) -> bool:
+        verdicts = [each(agent, stats) for each in listed if each is not None]
+        return all(verdict for verdict in verdicts if isinstance(verdict, bool | np.bool_))
+
+    return go_on
 
 
 class VRCPI:
@@ -40,6 +51,7 @@ class VRCPI:
     `(env, rng) -> (observation, info)`. The keywords override `config`, which has every setting.
     """
 
+    @explains_keywords
     def __init__(
         self,
         env: str | EnvFactory | None = None,
@@ -75,7 +87,9 @@ class VRCPI:
         config: Config,
         oracle: type[Oracle] | None,
         spaces: Spaces | None = None,
+        history: History | None = None,
     ) -> None:
+        self._stretch, self._diverged = Stretch(history or {}), False
         self.config, self.envs, self.algorithm, self.device = assemble(
             source, config, oracle, spaces
         )
@@ -86,24 +100,30 @@ class VRCPI:
         """Every step taken for learning, in all environments."""
         return self.envs.steps
 
-    def learn(self, steps: float, callback: Callback | None = None) -> Self:
+    @explains_keywords
+    def learn(self, steps: float, callback: Callbacks = None) -> Self:
         """Take `steps` more steps, rounded up to whole iterations.
 
-        `callback(agent, stats)` follows each iteration, and stops learning by returning False.
+        `callback(agent, stats)`, or each in a list, follows every iteration, and stops learning by
+        returning False. Ctrl-C lets the iteration end, so that going on gives the unbroken run.
         """
         if not steps >= 0:
             raise UsageError(f"Cannot learn for {steps} steps. Give a number from 0 up.")
-        goal = self.env_steps + steps
+        goal, go_on = self.env_steps + steps, as_one(callback)
         with torch_threads(self.config.threads):
             while self.env_steps < goal and not self.algorithm.finished:
-                stats = self.iterate()
-                if callback is not None and stops(callback(self, stats)):
-                    break
+                with deferred_stops(pass_on=True):
+                    if not go_on(self, self.iterate()):
+                        break
         return self
 
     def iterate(self) -> Stats:
         """One iteration of Algorithm 1."""
-        stats = self.algorithm.iterate()
+        try:
+            stats = self.algorithm.iterate()
+        except Diverged:
+            self._diverged = True
+            raise
         self.policy.mixture = self.algorithm.result
         return stats
 
@@ -114,30 +134,23 @@ class VRCPI:
     def save(self, path: PathLike) -> None:
         """Everything that `load` needs to go on as if there had been no break.
 
-        To a file, or to `last.pt` in a folder, unless that holds another run.
+        To a file, or to `last.pt` in a folder, which takes only a continuation of what it holds.
         """
-        path = Path(path).expanduser()
-        if not path.is_dir():
-            archive.write(path, self.record())
-            return
-        with locked(path):
-            if (path / LAST).exists():
-                saved = Config.from_dict(archive.read(path)["config"])
-                if changed := frozen_changes(saved, self.config):
-                    raise UsageError(
-                        f"{path} holds a run with another {changed[0]}. Save elsewhere."
-                    )
-            archive.write(path / LAST, self.record())
+        store.save(path, self.record())
 
     def record(self) -> Record:
+        if self._diverged:
+            raise UsageError("This agent has diverged, and cannot be saved. Load a checkpoint.")
         learner = {
             "envs": self.envs.state_dict(),
             "algorithm": self.algorithm.state_dict(),
             "restart_function": self.envs.source.restart is not None,
         }
-        return self.policy.record() | {"env_steps": self.env_steps, "learner": learner}
+        run = {"env_steps": self.env_steps, "history": self._stretch.history(self.env_steps)}
+        return self.policy.record() | run | {"learner": learner}
 
     @classmethod
+    @explains_keywords
     def load(
         cls,
         path: PathLike,
@@ -153,7 +166,9 @@ class VRCPI:
         Functions and classes are not saved: pass them again. Modules that the checkpoint names are
         imported only if you repeat the name, or with `trust=True`.
         """
-        record = archive.read(path)
+        file, record = store.Checkpoint.at(path)
+        if (folder := store.folder_of(file)) and record["config"]["run_dir"]:  # it may be a copy
+            record["config"]["run_dir"] = str(folder.absolute())
         if device or record["config"].get("device") == "cuda":  # this machine may have no GPU
             record["config"]["device"] = device or ("cuda" if devices.gpu() else "auto")
         return cls.from_record(record, env, oracle=oracle, restart=restart, trust=trust)
@@ -167,20 +182,30 @@ class VRCPI:
         oracle: type[Oracle] | None = None,
         restart: Restart | None = None,
         trust: Trust = False,
+        config: Config | None = None,
     ) -> Self:
-        """`load`, from what `archive.read` returned. The agent keeps the record's tensors."""
+        """`load`, from what `archive.read` returned. The agent keeps the record's tensors.
+
+        `config` may differ from the record's only in what learning does not depend on.
+        """
         if "learner" not in record:
             raise UsageError("This checkpoint holds only a policy. Open it with load_policy.")
-        learner, config = record["learner"], Config.from_dict(record["config"])
+        learner, saved = record["learner"], Config.from_dict(record["config"])
+        asked = config or saved
         if learner["restart_function"] and restart is None:
             raise UsageError("This run had a restart function. Pass it to VRCPI.load as restart=.")
-        require_trusted(config, trust, env=env, restart=restart, oracle=oracle)
-        source = EnvSource.of(config.env, env, restart)
+        require_trusted(asked, trust, env=env, restart=restart, oracle=oracle)
+        source = EnvSource.of(asked.env, env, restart)
 
         agent = cls.__new__(cls)
-        agent._open(source, config, oracle, Spaces.restored(record["spaces"]))
+        agent._open(source, asked, oracle, Spaces.restored(record["spaces"]), record["history"])
         with ExitStack() as on_error:
             on_error.callback(agent.close)
+            if config and (changed := frozen_changes(saved, agent.config)):
+                raise UsageError(
+                    f"{changed[0]} differs from the saved run's, and would make it another run. "
+                    "Leave it out, or begin a new run."
+                )
             agent.envs.load_state_dict(learner["envs"])
             agent.algorithm.load_state_dict(learner["algorithm"])
             on_error.pop_all()

@@ -129,7 +129,8 @@ def test_averaged_weights_change_the_policy_and_resume_exactly(part):
     )
     assert plain.policy.probabilities([0] * 4)[0] != averaged.policy.probabilities([0] * 4)[0]
     averaged.save("agent.pt")
-    assert_identical(VRCPI.load("agent.pt").learn(48).record(), averaged.learn(48).record())
+    resumed, unbroken = (each.learn(48).record() for each in (VRCPI.load("agent.pt"), averaged))
+    assert_identical(resumed | {"history": None}, unbroken | {"history": None})
 
 
 def test_a_critic_of_format_2_gives_the_labels_of_its_latest_weights():

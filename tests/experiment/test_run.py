@@ -1,7 +1,6 @@
 import os
 import signal
 import time
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -79,13 +78,11 @@ def test_an_extended_run_equals_an_unbroken_one_without_evaluation(vrcpi):
     assert "algo.eta differs" in vrcpi.error("train", "resume=parts", "algo.eta=0.11")
 
 
-def test_a_run_resumed_at_once_on_another_host_keeps_its_curves(tmp_path, monkeypatch):
-    time.sleep(1 - time.time() % 1)  # so that both could begin within one second
-    for step, host in enumerate(["b", "a"]):
-        monkeypatch.setattr("socket.gethostname", lambda host=host: host)
-        with closing(Dashboard(tmp_path, Config(), step, exact=False)) as dashboard:
-            dashboard.log({"step": step + 1, "advantage": 0.0})
-    assert logged_steps(tmp_path) == [1, 2]
+def test_a_run_resumed_at_once_or_by_a_slower_clock_keeps_its_curves(tmp_path, monkeypatch):
+    for step, clock in enumerate([2e9, 2e9, 1.9e9]):
+        monkeypatch.setattr("time.time", lambda clock=clock: clock)
+        Dashboard(tmp_path, Config(), step, exact=False).log({"step": step + 1, "advantage": 0.0})
+    assert logged_steps(tmp_path) == [1, 2, 3]
 
 
 def test_kills_at_random_moments_change_nothing(vrcpi):
@@ -129,7 +126,7 @@ def test_two_runs_never_share_a_folder(vrcpi):
 def test_after_a_nan_the_last_checkpoint_loads(vrcpi):
     words = "env=tests.zoo:Faulty-v0", "env.kwargs={fault:reward,at:375}", "checkpoint_every=1000"
     assert "nan at step 3000" in vrcpi.error("train", *words, "run_dir=run")
-    assert VRCPI.load("run", trust=True).env_steps == 2048
+    assert VRCPI.load("run", trust=True).env_steps == 2816
 
 
 def test_the_best_checkpoint_is_chosen_by_the_mode_that_works(vrcpi):
@@ -169,7 +166,7 @@ def test_saving_from_python_cannot_spoil_a_run(vrcpi):
     vrcpi("train", *QUICK, "steps=256", "run_dir=run")
     with pytest.raises(UsageError, match="can be resumed"):
         load_policy("run").save("run/checkpoints/last.pt")
-    with pytest.raises(UsageError, match=r"another env\.id"):
+    with pytest.raises(UsageError, match="another run"):
         VRCPI("CartPole-v1").save("run")
     VRCPI.load("run").learn(1).save("run")
     assert VRCPI.load("run").env_steps == 512

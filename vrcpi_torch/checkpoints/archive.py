@@ -1,7 +1,9 @@
 """Checkpoint files: tensors and plain values, with a format version. See docs/checkpoints.md."""
 
+import stat
+import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -15,13 +17,21 @@ VERSION = len(MIGRATIONS) + 1
 Record = dict[str, Any]
 
 
+class Damaged(UsageError):
+    """A file that does not hold what was written to it."""
+
+
 def write(path: PathLike, record: Record) -> None:
     with replacing(Path(path).expanduser()) as draft:
+        checksums = torch.serialization.get_crc32_options()
+        torch.serialization.set_crc32_options(True)  # `read` relies on them
         try:
             with draft.open("wb") as file:
                 torch.save({"format": FORMAT, "version": VERSION, **record}, file)
         except RuntimeError as error:  # how torch reports a failed write
             raise OSError(first_line(error.__context__ or error)) from None
+        finally:
+            torch.serialization.set_crc32_options(checksums)
         if objects := torch.serialization.get_unsafe_globals_in_checkpoint(draft):
             raise UsageError(
                 f"A checkpoint cannot hold {', '.join(sorted(objects))}. Use only tensors and "
@@ -42,13 +52,15 @@ def read(path: PathLike, prefer: str = LAST) -> Record:
     file = locate(path, prefer)
     try:
         with file.open("rb") as stream:
+            _verify(stream)
             record = torch.load(stream, map_location="cpu", weights_only=True)
     except PermissionError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
     except Exception:  # damaged files fail in many ways
-        raise UsageError(
+        other = Path(LAST if file.match(BEST) else BEST).name
+        raise Damaged(
             f"{file} is cut off or damaged, or holds more than tensors and plain values. Nothing "
-            "in it was run. Use another checkpoint, such as the run's best.pt."
+            f"in it was run. Give the path of another checkpoint, such as the run's {other}."
         ) from None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise UsageError(f"{file} is not a checkpoint of vrcpi-torch.")
@@ -60,6 +72,15 @@ def read(path: PathLike, prefer: str = LAST) -> Record:
     for migrate in MIGRATIONS[record["version"] - 1 :]:
         migrate(record)
     return record | {"version": VERSION}
+
+
+def _verify(stream: BinaryIO) -> None:
+    """torch ignores the checksums, and leaves a tensor unfilled if its entry is marked a folder."""
+    with zipfile.ZipFile(stream) as entries:
+        marks = (each.external_attr & stat.FILE_ATTRIBUTE_DIRECTORY for each in entries.infolist())
+        if entries.testzip() or any(marks):
+            raise zipfile.BadZipFile
+    stream.seek(0)
 
 
 def is_resumable(path: PathLike) -> bool:

@@ -1,5 +1,6 @@
 """`vrcpi train`: a new run or a resumed one."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,11 +12,13 @@ from vrcpi_torch.checkpoints.trust import Trust, user_names
 from vrcpi_torch.cli import shell
 from vrcpi_torch.cli.compose import compose_config, compose_run
 from vrcpi_torch.cli.words import names_in, parse
-from vrcpi_torch.config import Config
+from vrcpi_torch.config import Config, frozen_changes
+from vrcpi_torch.envs.names import means
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.loop import Summary
-from vrcpi_torch.experiment.run import load_changed, resume, train
+from vrcpi_torch.experiment.run import resume, train
+from vrcpi_torch.system.interrupts import deferred_stops
 
 
 def run(words: Sequence[str]) -> int:
@@ -24,14 +27,28 @@ def run(words: Sequence[str]) -> int:
         print(run_folder.config_text(config), end="")
         return 0
     values = parse(words)
-    summary = _resume(values, names_in(words)) if "resume" in values else _begin(values)
+    with deferred_stops():  # a stop is reported below, not raised
+        summary = _resume(values, names_in(words)) if "resume" in values else _begin(values)
     _report(summary)
     return 128 + summary.signal if summary.signal and not summary.complete else 0
 
 
 def _begin(values: dict[str, Any]) -> Summary:
+    """The command of a run that was cut short goes on with it."""
     with closing(VRCPI(config=compose_run(values))) as agent:
-        return train(agent)
+        config, folder = agent.config, run_folder.of(agent.config).expanduser()
+        if config.run_dir is None or not run_folder.holds_run(folder):
+            return train(agent)
+    _require_unfinished(folder, config)
+    return resume(folder, lambda _: config, trust=True)  # the user has typed every name
+
+
+def _require_unfinished(folder: Path, config: Config) -> None:
+    held = archive.read(folder)
+    saved = Config.from_dict(held["config"])
+    if frozen_changes(saved, config) or not held["env_steps"] < saved.steps == config.steps:
+        word = shlex.quote(f"resume={folder}")
+        raise UsageError(f"{folder} holds a run. Continue it with {word}, or give another run_dir.")
 
 
 def _resume(values: dict[str, Any], typed_names: set[str]) -> Summary:
@@ -39,13 +56,7 @@ def _resume(values: dict[str, Any], typed_names: set[str]) -> Summary:
     if "run_dir" in values:
         raise UsageError("A run resumes in its own folder. Copy that first, to branch off from it.")
     trust: Trust = values.pop("trust", False) is True or typed_names
-
-    def load(last: Path) -> VRCPI:
-        record = archive.read(last)
-        saved = Config.from_dict(record["config"])
-        return load_changed(record, saved.with_values(_spelled_out(values, saved)), trust)
-
-    return resume(folder, load)
+    return resume(folder, lambda saved: saved.with_values(_spelled_out(values, saved)), trust)
 
 
 def _spelled_out(values: dict[str, Any], saved: Config) -> dict[str, Any]:
@@ -58,8 +69,7 @@ def _spelled_out(values: dict[str, Any], saved: Config) -> dict[str, Any]:
             settings[f"{group}.name"] = settings.pop(group)
     if "env" in settings:
         name, known = str(settings.pop("env")), saved.env.id or ""
-        same = name.lower() in (known.lower(), known.rpartition("-v")[0].lower())
-        settings["env.id"] = known if same else name
+        settings["env.id"] = known if means(name, known) else name
     return settings
 
 

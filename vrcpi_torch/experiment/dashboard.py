@@ -1,18 +1,22 @@
 """What a run shows: the same numbers in TensorBoard and in `metrics.jsonl`."""
 
+import io
 import json
 import time
 from pathlib import Path
 from textwrap import indent
 
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from torch.utils.tensorboard import SummaryWriter
-from torch.utils.tensorboard.summary import hparams
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard import summary
 
 from vrcpi_torch.config import Config
 from vrcpi_torch.experiment.folder import METRICS, Metrics, config_text, read_metrics
-from vrcpi_torch.system.files import write_text
+from vrcpi_torch.system.files import append, write_text
 from vrcpi_torch.tools.video import Clip
+
+EVENTS = "events.out.tfevents"
 
 # The front page. A chart has one curve, because TensorBoard gives all of a run's the same colour.
 LAYOUT = {
@@ -50,53 +54,52 @@ def tag(name: str) -> str:
 
 
 class Dashboard:
-    """Opened at `step`, it forgets whatever an earlier process logged after that step."""
+    """Opened at `step`, it forgets whatever an earlier process logged after that step.
+
+    It writes the events itself, since `SummaryWriter` meets a full disk in a thread of its own.
+    """
 
     def __init__(self, folder: Path, config: Config, step: int, exact: bool) -> None:
+        self._lines, self._events = folder / METRICS, _new_event_file(folder)
         kept = [row for row in read_metrics(folder) if row["step"] <= step]
-        write_text(folder / METRICS, "".join(json.dumps(row) + "\n" for row in kept))
+        write_text(self._lines, "".join(json.dumps(row) + "\n" for row in kept))
         self.last_row = kept[-1] if kept else {}
-        self._lines = (folder / METRICS).open("a", encoding="utf-8", buffering=1)
-        _wait_for_a_later_name(folder)
-        # An absolute path, because TensorBoard takes a leading "name://" for a remote store.
-        self.writer = SummaryWriter(folder.resolve(), purge_step=step + 1, flush_secs=5)
-        layout = LAYOUT | ({"4 Exact values": EXACT} if exact else {})
-        self.writer.add_custom_scalars(
-            {
-                question: {
-                    title: ["Multiline", [f"{tag(name)}$"]] for title, name in charts.items()
-                }
-                for question, charts in layout.items()
-            }
-        )
+        self._add(0, file_version="brain.Event:2")
+        self._add(step + 1, session_log=SessionLog(status=SessionLog.START))
+        layout = {
+            question: {title: ["Multiline", [f"{tag(name)}$"]] for title, name in charts.items()}
+            for question, charts in (LAYOUT | ({"4 Exact values": EXACT} if exact else {})).items()
+        }
+        self._add(0, summary=summary.custom_scalars(layout))
         text = indent(config_text(config), "    ")  # indented, it is not read as Markdown
-        self.writer.add_text("settings", text, step)
+        self._add(step, summary=summary.text("settings", text))
         settings = config.flat() | {"algo": config.algo.variant, "run_dir": None}
         simple = {k: v for k, v in settings.items() if isinstance(v, int | float | str)}
         # Only the values: TensorBoard then takes its columns from all runs, not from the first.
-        self._add(hparams(simple, {})[1], step)
+        self._add(step, summary=summary.hparams(simple, {})[1])
 
     def log(self, row: Metrics) -> None:
-        self._lines.write(json.dumps(row) + "\n")
-        for name in row.keys() - {"step", "iteration"}:
-            self.writer.add_scalar(tag(name), row[name], row["step"])
+        append(self._lines, f"{json.dumps(row)}\n".encode())
+        names = row.keys() - {"step", "iteration"}
+        values = [Summary.Value(tag=tag(name), simple_value=row[name]) for name in names]
+        self._add(int(row["step"]), summary=Summary(value=values))
 
     def show(self, step: int, clip: Clip) -> None:
         """As an image, since TensorBoard plays GIFs and `add_video` needs an old moviepy."""
         image = Summary.Image(width=clip.width, height=clip.height, encoded_image_string=clip.gif)
-        self._add(Summary(value=[Summary.Value(tag="1-learning/policy", image=image)]), step)
+        value = Summary.Value(tag="1-learning/policy", image=image)
+        self._add(step, summary=Summary(value=[value]))
 
-    def _add(self, summary: Summary, step: int) -> None:
-        assert self.writer.file_writer is not None
-        self.writer.file_writer.add_summary(summary, step)
-
-    def close(self) -> None:
-        self.writer.close()
-        self._lines.close()
+    def _add(self, step: int, **content: object) -> None:
+        event, record = Event(wall_time=time.time(), step=step, **content), io.BytesIO()
+        RecordWriter(record).write(event.SerializeToString())
+        append(self._events, record.getvalue())
 
 
-def _wait_for_a_later_name(folder: Path) -> None:
-    """TensorBoard reads event files in the order of their names, which within one second is not
-    the order of writing. Read late, an earlier file would purge a later one's steps."""
-    while any(folder.glob(f"events.out.tfevents.{int(time.time())}.*")):
-        time.sleep(0.05)
+def _new_event_file(folder: Path) -> Path:
+    """TensorBoard reads the files in the order of their names, whatever the hosts' clocks said.
+
+    Read late, an earlier file would purge a later one's steps.
+    """
+    stamps = [int(path.name.split(".")[3]) for path in folder.glob(f"{EVENTS}.{'[0-9]' * 10}.*")]
+    return folder / f"{EVENTS}.{max([int(time.time()), *(each + 1 for each in stamps)])}.vrcpi"

@@ -10,11 +10,12 @@ from pathlib import Path
 import yaml
 
 from vrcpi_torch.checkpoints.migrations.early import with_later_settings
-from vrcpi_torch.config import Config
+from vrcpi_torch.config import SECTIONS, Config
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.system.files import BEST, LAST, readable
 
 CONFIG, METRICS = "config.yaml", "metrics.jsonl"
+SCORES = ("greedy_return", "stochastic_return")
 
 Metrics = dict[str, float]
 
@@ -29,17 +30,14 @@ def holds_run(folder: Path) -> bool:
     return any((folder / name).exists() for name in (LAST, BEST))
 
 
-def refuse_existing(folder: Path) -> None:
-    if holds_run(folder):
-        word = shlex.quote(f"resume={folder}")
-        raise UsageError(f"{folder} holds a run. Continue it with {word}, or give another run_dir.")
-    if (folder / CONFIG).exists() or (folder / METRICS).exists():
+def refuse_foreign_files(folder: Path) -> None:
+    if not holds_run(folder) and any((folder / name).exists() for name in (CONFIG, METRICS)):
         raise UsageError(f"{folder} has a {CONFIG} or {METRICS} of its own. Give another run_dir.")
 
 
 def score(row: Metrics) -> float | None:
     """The better mode's return, if the row holds an evaluation."""
-    return max(row["greedy_return"], row["stochastic_return"]) if "greedy_return" in row else None
+    return max((row[name] for name in SCORES if name in row), default=None)
 
 
 def is_complete(config: Config, last_row: Metrics) -> bool:
@@ -87,15 +85,24 @@ def config_text(config: Config) -> str:
 
 
 def read_config(folder: Path) -> Config:
-    return Config.from_dict(with_later_settings(yaml.safe_load((folder / CONFIG).read_bytes())))
+    with suppress(OSError, yaml.YAMLError, UsageError):
+        settings = yaml.safe_load((folder / CONFIG).read_bytes())
+        if isinstance(settings, dict) and all(isinstance(settings.get(s), dict) for s in SECTIONS):
+            return Config.from_dict(with_later_settings(settings))
+    word = shlex.quote(f"resume={folder}")
+    raise UsageError(
+        f"{folder / CONFIG} is missing or damaged. `vrcpi train {word}` writes it anew."
+    )
 
 
 def read_metrics(folder: Path) -> list[Metrics]:
-    """The lines that are whole: a kill or a power cut can leave others."""
+    """The lines that are whole rows: a kill, a power cut or an editor can leave others."""
     path, rows = folder / METRICS, []
-    for line in path.read_bytes().splitlines() if path.exists() else []:
-        with suppress(ValueError):
-            rows.append(json.loads(line))
+    for line in path.read_bytes().splitlines() if path.is_file() else []:
+        with suppress(ValueError, TypeError, AttributeError, KeyError):
+            row = json.loads(line)
+            if all(isinstance(value, int | float) for value in row.values()) and row["step"] >= 0:
+                rows.append(row)
     return rows
 
 

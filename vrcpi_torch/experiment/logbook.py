@@ -8,7 +8,7 @@ from statistics import fmean
 from vrcpi_torch.agent import VRCPI
 from vrcpi_torch.evaluation import Evaluation
 from vrcpi_torch.experiment.dashboard import Dashboard
-from vrcpi_torch.experiment.folder import Metrics, is_complete
+from vrcpi_torch.experiment.folder import SCORES, Metrics, is_complete
 from vrcpi_torch.experiment.progress import Progress
 from vrcpi_torch.stats import Stats
 from vrcpi_torch.tools.truth import Truth
@@ -21,16 +21,20 @@ class Logbook:
         self._progress = None if quiet else Progress(step, agent.config.steps)
         self._averages, self._returns = Averages(), deque[float](maxlen=20)
         self._score: float | None = None  # of the latest evaluation
-        self._written_step, self._written_at = step, time.perf_counter()
         # Where the run stands: its step, iteration and seconds, and that policy's scores if any.
-        self.position = self.dashboard.last_row | {"step": step, "iteration": agent.algorithm.t}
+        last = self.dashboard.last_row
+        self.position: Metrics = {"step": step, "iteration": agent.algorithm.t}
+        self.position["seconds"] = last.get("seconds", 0.0)
+        if last.get("step") == step:
+            self.position |= {name: last[name] for name in SCORES if name in last}
+        self._written, self._written_at = dict(self.position), time.perf_counter()
 
     @property
     def complete(self) -> bool:
         return is_complete(self._agent.config, self.position)
 
     def note(self, stats: Stats) -> None:
-        seconds = self.position.get("seconds", 0.0) + sum(stats.seconds.values())
+        seconds = self.position["seconds"] + sum(stats.seconds.values())
         self.position = {"step": stats.env_steps, "iteration": stats.iteration, "seconds": seconds}
         self._averages.add(stats)
         self._returns += [episode.total_reward for episode in stats.episodes]
@@ -43,18 +47,20 @@ class Logbook:
         self.position |= {f"{mode}_return": each.mean for mode, each in evaluation.modes.items()}
 
     def write(self) -> None:
-        """One row for the iterations since the last."""
-        step, now = self._agent.env_steps, time.perf_counter()
-        row = self._averages.row(step - self._written_step, now - self._written_at)
-        if self._truth:
+        """One row for whatever has happened since the last."""
+        if self.position == self._written:
+            return
+        row, now = dict(self.position), time.perf_counter()
+        if steps := row["step"] - self._written["step"]:
+            row |= self._averages.row(steps, now - self._written_at)
+        if steps and self._truth:
             row |= self._truth.gaps() | {"gradient_error": self._truth.gradient_error()}
-        self.dashboard.log(self.position | row)
-        self._averages, self._written_step, self._written_at = Averages(), step, now
+        self._averages, self._written, self._written_at = Averages(), dict(self.position), now
+        self.dashboard.log(row)
 
     def close(self) -> None:
         if self._progress:
             self._progress.close()
-        self.dashboard.close()
 
 
 class Averages:
@@ -84,7 +90,7 @@ class Averages:
         for phase, seconds in stats.seconds.items():
             self._phases[phase] += seconds
 
-    def row(self, steps: int, seconds: float) -> Metrics:
+    def row(self, steps: float, seconds: float) -> Metrics:
         """`steps` and `seconds` have passed meanwhile. Evaluation and saving are bookkeeping."""
         phases = self._phases | {"bookkeeping": seconds - sum(self._phases.values())}
         return {

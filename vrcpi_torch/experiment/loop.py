@@ -2,17 +2,19 @@
 
 import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vrcpi_torch.agent import VRCPI, Callback, stops
-from vrcpi_torch.checkpoints import archive
+from vrcpi_torch.agent import VRCPI, Callback
+from vrcpi_torch.checkpoints import archive, store
 from vrcpi_torch.config import Config
+from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import Evaluation, Evaluator
 from vrcpi_torch.experiment import folder as run_folder
+from vrcpi_torch.experiment.best import Best
 from vrcpi_torch.experiment.logbook import Logbook
 from vrcpi_torch.experiment.triggers import EverySteps, Timer, row_due, save_timer
-from vrcpi_torch.system.files import BEST, LAST, write_text
+from vrcpi_torch.system.files import LAST, write_text
 from vrcpi_torch.system.interrupts import deferred_stops
 from vrcpi_torch.system.threads import torch_threads
 from vrcpi_torch.tools import video
@@ -30,63 +32,97 @@ class Summary:
 
 
 class Run:
-    def __init__(self, agent: VRCPI, folder: Path) -> None:
-        self._agent, self._folder = agent, folder
+    def __init__(self, agent: VRCPI, config: Config, folder: Path) -> None:
+        """`folder` is locked. `config` is the agent's, but for what learning does not depend on."""
+        config = replace(config, run_dir=str(folder.absolute()))
+        # Saved at once, so that a kill cannot undo a new total.
+        store.advance(folder, agent.record() | {"config": config.to_dict()})
+        agent.config = agent.policy.config = config
+        write_text(folder / run_folder.CONFIG, run_folder.config_text(config))
+        self._agent, self._folder, self._best = agent, folder, Best(agent, folder)
         self._evaluator: Evaluator | None = None
         self._evaluation: Evaluation | None = None  # of the current policy
-        best = folder / BEST
-        self._best = archive.read(best).get("score") if best.exists() else None
+        self._saved_step = agent.env_steps
 
-    def finish(self, callback: Callback | None, quiet: bool) -> Summary:
+    def finish(self, go_on: Callback, quiet: bool) -> Summary:
         agent, config = self._agent, self._agent.config
-        write_text(self._folder / run_folder.CONFIG, run_folder.config_text(config))
-        with deferred_stops() as signals, torch_threads(config.threads), ExitStack() as stack:
-            log = self._log = stack.enter_context(closing(Logbook(agent, self._folder, quiet)))
+        with (
+            deferred_stops(pass_on=True) as signals,
+            torch_threads(config.threads),
+            closing(Logbook(agent, self._folder, quiet)) as log,
+            ExitStack() as stack,
+        ):
             if config.evaluation.episodes:
                 evaluator = Evaluator(agent.envs.source, config.evaluation.episodes, config.seed)
                 self._evaluator = stack.enter_context(closing(evaluator))
-            self._loop(callback, signals)
-            if log.complete and self._evaluation is None and self._evaluator:
-                self._evaluation = self._evaluator(agent.policy)
-            if log.complete and config.evaluation.video:
-                greedy = self._evaluation is None or self._evaluation.greedy_is_better
-                clip = video.record(agent.policy, agent.envs.source, greedy, config.seed)
-                log.dashboard.show(agent.env_steps, clip)
-        outcome = self._evaluation, log.complete, signals[0] if signals else None, self._best
-        return Summary(self._folder, config, agent.env_steps, *outcome)
+            try:
+                self._loop(log, go_on, signals)
+            except BaseException as error:
+                self._rescue(log, error)
+                raise
+            if log.complete:
+                self._conclude(log)
+        signal, best = signals[0] if signals else None, self._best.score
+        return Summary(
+            self._folder, config, agent.env_steps, self._evaluation, log.complete, signal, best
+        )
 
-    def _loop(self, callback: Callback | None, signals: list[int]) -> None:
-        agent, config, log = self._agent, self._agent.config, self._log
+    def _loop(self, log: Logbook, go_on: Callback, signals: list[int]) -> None:
+        agent, config = self._agent, self._agent.config
         start, fifth = agent.env_steps, -(-config.steps // 5)
         evaluation_due = EverySteps(config.evaluation.every or fifth, start)
         by_steps = EverySteps(config.checkpoint_every, start) if config.checkpoint_every else None
         save_due, out_of_time = by_steps or save_timer(0), Timer(config.max_seconds)
         ending = log.complete
         while not ending:
-            stats, self._evaluation = agent.iterate(), None
+            stats = agent.iterate()
+            self._evaluation = None
             log.note(stats)
             late = out_of_time(stats)
-            halted = late or (callback is not None and stops(callback(agent, stats)))
+            halted = not go_on(agent, stats) or late
             if log.complete or ((evaluation_due(stats) or late) and not signals):
-                self._evaluate()
+                self._evaluate(log)
             ending = log.complete or halted or bool(signals)
-            if ending or self._evaluation or row_due(stats):
+            if self._evaluation or row_due(stats):
                 log.write()
-            if ending or save_due(stats):
-                seconds = self._save()
+            if save_due(stats) or ending:
+                seconds = self._save(log)
                 save_due = by_steps or save_timer(seconds)
 
-    def _evaluate(self) -> None:
-        if self._evaluator:
-            self._evaluation = self._evaluator(self._agent.policy)
-            self._log.note_evaluation(self._evaluation)
-            if self._best is None or self._evaluation.score >= self._best:
-                self._best = self._evaluation.score
-                archive.write(self._folder / BEST, self._agent.record() | {"score": self._best})
+    def _conclude(self, log: Logbook) -> None:
+        """A run that was complete when it was opened may never have judged its last policy."""
+        agent, config = self._agent, self._agent.config
+        if self._evaluator and self._evaluation is None:
+            if run_folder.score(log.position) is None:
+                self._evaluate(log)
+                self._save(log)
+            else:
+                self._evaluation = self._evaluator(agent.policy)
+        if config.evaluation.video:
+            greedy = self._evaluation is None or self._evaluation.greedy_is_better
+            clip = video.record(agent.policy, agent.envs.source, greedy, config.seed)
+            log.dashboard.show(agent.env_steps, clip)
 
-    def _save(self) -> float:
-        """The seconds that it took."""
-        began = time.perf_counter()
-        self._log.dashboard.writer.flush()  # a resumed run will not log these steps again
-        self._agent.save(self._folder / LAST)
+    def _rescue(self, log: Logbook, error: BaseException) -> None:
+        """Keep the finished iterations, unless the agent has gone into another."""
+        if self._saved_step < self._agent.env_steps == log.position["step"]:
+            try:
+                self._save(log)
+            except UsageError as failure:
+                error.add_note(str(failure))
+        error.add_note(f"The run is saved in {self._folder} at step {self._saved_step:,}.")
+
+    def _evaluate(self, log: Logbook) -> None:
+        if self._evaluator:
+            evaluation = self._evaluator(self._agent.policy)
+            self._best.challenge(evaluation.score, self._evaluator)
+            log.note_evaluation(evaluation)
+            self._evaluation = evaluation
+
+    def _save(self, log: Logbook) -> float:
+        """The seconds that it took. The log goes first: a resumed run will not repeat its steps."""
+        began, beaten_by = time.perf_counter(), self._best.history if self._evaluation else None
+        log.write()
+        archive.write(self._folder / LAST, self._agent.record() | {"beaten_by": beaten_by})
+        self._saved_step = self._agent.env_steps
         return time.perf_counter() - began

@@ -1,4 +1,4 @@
-"""A run's progress: a bar on a terminal, and otherwise a plain line now and then."""
+"""A run's progress: a bar on a terminal or in a notebook, and otherwise a line now and then."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ class Progress:
         self._start, self._total, self._tenth = start, total, 10 * start // total
         self._began = self._printed = time.monotonic()
         self._bar = None
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() or "ipykernel" in sys.modules:
             self._bar = tqdm(total=total, initial=start, unit="step", unit_scale=True)
 
     def update(self, step: int, mean_return: float | None) -> None:

@@ -4,73 +4,83 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from vrcpi_torch.agent import VRCPI, Callback
-from vrcpi_torch.checkpoints import archive
-from vrcpi_torch.checkpoints.archive import Record
+from vrcpi_torch.agent import VRCPI, Callbacks, as_one
+from vrcpi_torch.checkpoints import archive, store
 from vrcpi_torch.checkpoints.trust import Trust
-from vrcpi_torch.config import Config, frozen_changes
+from vrcpi_torch.config import Config
+from vrcpi_torch.config.sb3 import explains_keywords
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.loop import Run, Summary
-from vrcpi_torch.system.files import BEST, LAST
+from vrcpi_torch.system.files import BEST, LAST, PathLike
 from vrcpi_torch.system.locks import locked
 from vrcpi_torch.tools import video
 
 
-def train(agent: VRCPI, callback: Callback | None = None, quiet: bool = False) -> Summary:
-    """Begin a run of `agent.config.steps` steps in `agent.config.run_dir`."""
-    if agent.config.evaluation.video:
+@explains_keywords
+def train(
+    agent: VRCPI,
+    callback: Callbacks = None,
+    quiet: bool = False,
+    *,
+    steps: float | None = None,
+    run_dir: PathLike | None = None,
+) -> Summary:
+    """Learn until `steps` steps in total, with logs, evaluations and checkpoints in `run_dir`.
+
+    Both default to the agent's settings. The folder is begun, or continued if the agent came from
+    there. Ctrl-C lets the iteration end, saves, and then raises KeyboardInterrupt.
+    """
+    given = {"steps": steps, "run_dir": run_dir and str(run_dir)}
+    config = agent.config.with_values({k: v for k, v in given.items() if v is not None})
+    _require_total(config, agent.config, agent.env_steps)
+    if config.evaluation.video:
         video.require_renderer(agent.envs.source)
-    folder = run_folder.create(agent.config)
+    go_on, folder = as_one(callback), run_folder.create(config)
     with locked(folder):
-        run_folder.refuse_existing(folder)
-        agent.save(folder / LAST)
-        return Run(agent, folder).finish(callback, quiet)
+        run_folder.refuse_foreign_files(folder)
+        return Run(agent, config, folder).finish(go_on, quiet)
 
 
 def resume(
-    folder: Path,
-    load: Callable[[Path], VRCPI],
-    callback: Callback | None = None,
+    path: Path,
+    change: Callable[[Config], Config],
+    trust: Trust,
+    callback: Callbacks = None,
     quiet: bool = False,
 ) -> Summary:
-    """Go on with the agent that `load` makes of the folder's last checkpoint."""
-    file = archive.locate(folder, LAST)
-    folder = file.parent.parent
-    if not file.match(LAST) and (not file.match(BEST) or archive.is_resumable(folder / LAST)):
+    """Go on from a folder's last checkpoint, with the settings that `change` makes of its own."""
+    file = archive.locate(path, LAST)
+    folder = store.folder_of(file)
+    if folder is None or (file.absolute().match(BEST) and archive.is_resumable(folder / LAST)):
         raise UsageError(
             f"resume= takes a run's folder, or its best.pt if last.pt is damaged, but not {file}."
         )
-    with locked(folder), closing(load(file)) as agent:
-        if agent.env_steps < agent.config.steps:
-            agent.save(folder / LAST)  # so that a kill cannot undo a new total
-        return Run(agent, folder).finish(callback, quiet)
+    with locked(folder), closing(_load(file, change, trust, quiet)) as agent:
+        return Run(agent, agent.config, folder).finish(as_one(callback), quiet)
 
 
-def train_or_resume(config: Config, callback: Callback | None = None) -> Summary:
+def train_or_resume(config: Config, callback: Callbacks = None) -> Summary:
     """Quietly bring the run in `config.run_dir` to its end, from wherever it stands."""
     folder = run_folder.of(config)
-    if not run_folder.holds_run(folder):
-        with closing(VRCPI(config=config)) as agent:
-            return train(agent, callback, quiet=True)
-
-    # Only the names in `config` are imported, and the user gave those.
-    def load(last: Path) -> VRCPI:
-        return load_changed(archive.read(last), config, trust=True)
-
-    return resume(folder, load, callback, quiet=True)
+    if run_folder.holds_run(folder):
+        # Only the names in `config` are imported, and the user gave those.
+        return resume(folder, lambda _: config, True, callback, quiet=True)
+    with closing(VRCPI(config=config)) as agent:
+        return train(agent, callback, quiet=True)
 
 
-def load_changed(record: Record, config: Config, trust: Trust) -> VRCPI:
-    """The saved agent with `config`, which may differ only in what learning does not depend on."""
-    saved = Config.from_dict(record["config"])
-    if config.steps != saved.steps and config.steps < record.get("env_steps", 0):
-        raise UsageError(
-            f"steps is the run's total, and it has taken {record['env_steps']:,}. Give more."
-        )
-    if changed := frozen_changes(saved, config):
-        raise UsageError(
-            f"{changed[0]} differs from the saved run's, and would make it another run. Leave it "
-            "out, or begin a new run."
-        )
-    return VRCPI.from_record(record | {"config": config.to_dict()}, trust=trust)
+def _load(file: Path, change: Callable[[Config], Config], trust: Trust, quiet: bool) -> VRCPI:
+    checkpoint = store.Checkpoint.at(file)
+    saved = Config.from_dict(checkpoint.record["config"])
+    config = change(saved)
+    _require_total(config, saved, checkpoint.record.get("env_steps", 0))
+    agent = VRCPI.from_record(checkpoint.record, trust=trust, config=config)
+    if not quiet:
+        print(f"Opened {checkpoint}.", flush=True)
+    return agent
+
+
+def _require_total(config: Config, before: Config, taken: int) -> None:
+    if config.steps != before.steps and config.steps < taken:
+        raise UsageError(f"steps is the run's total, and it has taken {taken:,}. Give more.")

@@ -1,5 +1,6 @@
 """A search for settings with Optuna, in a study that can be continued."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -8,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.storages.journal import BaseJournalBackend, JournalStorage
 from optuna.trial import TrialState
 
 from vrcpi_torch.agent import VRCPI
@@ -16,6 +17,8 @@ from vrcpi_torch.config import Config, frozen_changes
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import Evaluator
 from vrcpi_torch.experiment import folder as run_folder
+from vrcpi_torch.system.files import writing
+from vrcpi_torch.system.locks import locked
 
 STAGES = 5  # evaluations in a trial
 FRESH_SEEDS = 1_000_000  # past the seed of any trial
@@ -66,8 +69,13 @@ def search(
         for value in values:
             config.with_values({key: value})  # refuses a wrong key or value before any work
     VRCPI(config=config).close()
-    study = _open_study(config, space, folder)
+    with locked(run_folder.create(replace(config, run_dir=str(folder)))):
+        return _optimise(_open_study(config, space, folder), config, space, trials, announce)
 
+
+def _optimise(
+    study: optuna.Study, config: Config, space: Space, trials: int, announce: Callable[[str], None]
+) -> dict[str, Any]:
     def objective(trial: optuna.Trial) -> float:
         values = {key: _suggest(trial, key, values, config) for key, values in space.items()}
         seeded = config.with_values(values | {"seed": config.seed + trial.number})
@@ -93,13 +101,37 @@ def rescore(config: Config, seeds: int) -> list[float]:
     return [list(stages(config.with_values({"seed": first + i})))[-1] for i in range(seeds)]
 
 
+class _Journal(BaseJournalBackend):
+    """Optuna's file, for one process. Its own back end never recovers from a torn last line."""
+
+    def __init__(self, file: Path) -> None:
+        self._file, self._logs = file, list[dict[str, Any]]()
+        self._size = 0  # of the whole lines
+        try:
+            self._note(file.read_bytes() if file.exists() else b"")
+        except (ValueError, TypeError):
+            raise UsageError(f"{file} is damaged. Remove it, or give another output=.") from None
+
+    def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
+        return self._logs[log_number_from:]
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        lines = "".join(f"{json.dumps(log)}\n" for log in logs).encode()
+        with writing(self._file), self._file.open("ab") as file:
+            file.truncate(self._size)
+            file.write(lines)
+        self._note(lines)
+
+    def _note(self, lines: bytes) -> None:
+        self._logs += [dict(json.loads(line)) for line in lines.split(b"\n")[:-1]]
+        self._size += lines.rfind(b"\n") + 1
+
+
 def _open_study(config: Config, space: Space, folder: Path) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    run_folder.create(replace(config, run_dir=str(folder)))
-    journal = str(folder / "study.log")
     study = optuna.create_study(
         study_name="vrcpi",
-        storage=JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal))),
+        storage=JournalStorage(_Journal(folder / "study.log")),
         direction="maximize",
         pruner=optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=1),
         load_if_exists=True,

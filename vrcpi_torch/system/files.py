@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,10 +12,25 @@ from vrcpi_torch.errors import UsageError
 
 PathLike = str | os.PathLike[str]
 LAST, BEST = "checkpoints/last.pt", "checkpoints/best.pt"  # in a run's folder
+PATIENCE = 5.0  # seconds, for a reader to close a file that is to be replaced
 
 
 class WriteError(UsageError, OSError):
-    """A file could not be written, and its earlier version is unharmed."""
+    """A file could not be written, and what it held before is unharmed."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A full or read-only disk gets one line that names the file."""
+    try:
+        yield
+    except WriteError:
+        raise
+    except OSError as error:
+        raise WriteError(
+            f"Cannot write {path}: {error.strerror or error}. What was saved before is unharmed. "
+            "Make room, or allow writing, and try again."
+        ) from None
 
 
 @contextmanager
@@ -22,17 +38,35 @@ def replacing(path: Path) -> Iterator[Path]:
     """A draft to write to. It takes the place of `path` if the block ends without an error."""
     draft = path.parent / f".{uuid.uuid4().hex}.draft"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        cause = error.strerror or error
-        raise WriteError(f"Cannot write {path}: {cause}. An earlier version is unharmed.") from None
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            _replace(draft, path)
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows cannot replace a file while another program has it open."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.05)
+    kept = draft.replace(path.with_stem(f"{path.stem}-{draft.stem[1:9]}"))
+    raise WriteError(
+        f"Cannot replace {path}, which another program may have open. Close that, and rename "
+        f"{kept} to {path.name}."
+    )
+
+
+def append(path: Path, data: bytes) -> None:
+    with writing(path), path.open("ab") as file:
+        file.write(data)
 
 
 def write_text(path: Path, text: str) -> None:

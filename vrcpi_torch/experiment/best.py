@@ -1,0 +1,37 @@
+"""A run's `best.pt`: the policy that has scored highest on the same episodes."""
+
+from pathlib import Path
+
+from vrcpi_torch.agent import VRCPI
+from vrcpi_torch.checkpoints import archive, store
+from vrcpi_torch.checkpoints.archive import Record
+from vrcpi_torch.evaluation import Evaluator
+from vrcpi_torch.policy import Policy
+from vrcpi_torch.system.files import BEST
+
+
+class Best:
+    def __init__(self, agent: VRCPI, folder: Path) -> None:
+        self._agent, self._file = agent, folder / BEST
+        self._note(store.whole_best(folder))
+
+    def challenge(self, score: float, evaluator: Evaluator) -> None:
+        """The agent's policy takes the place if `score` is no worse."""
+        episodes = self._agent.config.evaluation.episodes
+        if self.score is not None and self._episodes != episodes:
+            # A score from other episodes does not compare: a lucky one would stand for good.
+            record = archive.read(self._file)
+            record["config"]["evaluation"]["episodes"] = episodes
+            oracle = type(self._agent.algorithm.oracle)
+            self._keep(record | {"score": evaluator(Policy.restored(record, oracle)).score})
+        if self.score is None or score >= self.score:
+            self._keep(self._agent.record() | {"score": score})
+
+    def _keep(self, record: Record) -> None:
+        archive.write(self._file, record)
+        self._note(record)
+
+    def _note(self, record: Record) -> None:
+        self.score: float | None = record.get("score")
+        self.history = record.get("history")
+        self._episodes = record and record["config"]["evaluation"]["episodes"]
