@@ -1,4 +1,1 @@
-# @package _global_
-steps_factor: 100  # times the environment's budget
-estimator:
-  name: paper
+name: paper

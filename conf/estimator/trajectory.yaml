@@ -1,4 +1,1 @@
-# @package _global_
-steps_factor: 8  # times the environment's budget
-estimator:
-  name: trajectory
+name: trajectory

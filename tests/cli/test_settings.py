@@ -7,7 +7,8 @@ from hydra import compose, initialize
 
 from tests.support import ROOT
 from vrcpi_torch import UsageError, make_agent
-from vrcpi_torch.cli.compose import CONF, compose_config
+from vrcpi_torch.cli.compose import compose_config
+from vrcpi_torch.cli.presets import CONF
 from vrcpi_torch.cli.words import parse
 
 

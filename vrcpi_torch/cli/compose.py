@@ -1,118 +1,131 @@
-"""From values to a `Config`: the defaults, then `conf/`, then the user's file, then the words."""
+"""From a command's values, and the file and presets that they name, to a `Config`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 import yaml
-from hydra import compose, initialize_config_dir
-from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vrcpi_torch.cli.settings_file import GROUPS, SettingsFile
-from vrcpi_torch.cli.words import quoted
-from vrcpi_torch.config import ESTIMATORS, ORACLES, Config, CriticConfig, CustomOracleConfig
+from vrcpi_torch.cli.presets import GROUPS, Presets
+from vrcpi_torch.config import ESTIMATORS, ORACLES, Config
+from vrcpi_torch.config.parts import PARTS
+from vrcpi_torch.config.run import flattened, is_whole
 from vrcpi_torch.config.validation import overridden
 from vrcpi_torch.errors import UsageError, one_line, suggestion
 
-# A wheel has the folder inside the package, and a clone has it at the top.
-CONF = next(path for up in Path(__file__).parents[1:3] if (path := up / "conf").is_dir())
+NAMING = {"env": "env.id", "estimator": "estimator.name", "oracle": "oracle.name"}
+PARTS_KEYS = {key for kind in (ESTIMATORS | ORACLES).values() for key in kind.known_keys()}
+UNREADABLE = (OSError, HydraException, OmegaConfBaseException, yaml.YAMLError)
 
-Values = dict[str, Any]
+Values = dict[str, Any]  # by dotted key; a group's name is the key of its choice
 
 
 def compose_config(values: Mapping[str, Any]) -> Config:
-    values = dict(values)
-    folders = [CONF]
-    if own := values.pop("--config-dir", None):
-        folders.append(Path(own).expanduser().resolve())
-        if not folders[-1].is_dir():
-            raise UsageError(f"--config-dir: there is no folder {own}.")
-    if name := values.pop("--config-name", None):
-        values["config"] = folders[-1] / f"{name.removesuffix('.yaml')}.yaml"
-    path = values.pop("config", None)
-    file = SettingsFile.read(Path(path).expanduser()) if path else SettingsFile()
-    for group in GROUPS:
-        if group in values:
-            file.choose(group, str(values.pop(group)))
-
-    presets: dict[str, str] = {}
-    implied: Values = {}
-    for group, choice in file.choices.items():
-        preset, more = _resolve(group, choice, folders)
-        presets |= {group: preset} if preset else {}
-        implied |= more
-    try:
-        composed = _compose(presets, folders)
-        _drop_other_parts(composed, implied | values)
-        merged = OmegaConf.merge(composed, overridden({}, implied | file.values))
-        settings = cast(Values, OmegaConf.to_container(merged, resolve=True))
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        raise UsageError(f"The settings cannot be composed: {one_line(error)}") from None
-    factor = settings.pop("steps_factor", 1)  # a slower part stretches the environment's budget
-    if "steps" not in file.values:
-        settings["steps"] = factor * settings.get("steps", Config.steps)
-    config = Config.from_dict(overridden(settings, values))
-    default_parts = isinstance(config.estimator, CriticConfig) and not config.oracle.implies
-    if presets.get("preset") == "fast" and not default_parts:
-        raise UsageError(
-            "preset=fast is for estimator=critic, and not for oracle=tree. Leave one of them out."
-        )
-    return config
+    return _composed([values])[0]
 
 
 def compose_run(values: Mapping[str, Any]) -> Config:
+    return compose_runs([values])[0]
+
+
+def compose_runs(runs: Iterable[Mapping[str, Any]]) -> list[Config]:
     """A command has no function to make the environment, so it must name one."""
-    config = compose_config(values)
-    if config.env.id is None:
+    configs = _composed(runs)
+    if any(config.env.id is None for config in configs):
         raise UsageError("Name an environment, as in env=CartPole. See --help for the rest.")
-    return config
+    return configs
 
 
-def _drop_other_parts(composed: DictConfig, values: Values) -> None:
-    """A preset tunes the default estimator and oracle. Others take only what they share."""
-    for group, kinds in (("estimator", ESTIMATORS), ("oracle", ORACLES)):
-        section = composed.get(group) or {}
-        name = str(values.get(f"{group}.name", section.get("name")))
-        if chosen := CustomOracleConfig if ":" in name else kinds.get(name):
-            foreign = set(getattr(Config(), group).known_keys()) - set(chosen.known_keys())
-            for key in foreign:
-                section.pop(key.removeprefix(f"{group}."), None)
-
-
-def _presets_of(group: str, folders: list[Path]) -> list[str]:
-    return sorted(file.stem for folder in folders for file in (folder / group).glob("*.yaml"))
-
-
-def _resolve(group: str, choice: str, folders: list[Path]) -> tuple[str | None, Values]:
-    """The file of `group` that `choice` selects, if any, and the values that it implies."""
-    known = _presets_of(group, folders)
-    by_lowercase = {name.lower(): name for name in known}
-    if len(known) > len(set(known)):
-        twice = max(known, key=known.count)
-        raise UsageError(f"{group}/{twice}.yaml has the name of a built-in preset. Rename yours.")
-    if choice.lower() in by_lowercase:
-        return by_lowercase[choice.lower()], {}
-    if group == "env":  # CartPole-v1 gets CartPole's preset, and MinAtar/Asterix its suite's
-        families = (choice.rpartition(mark)[0].lower() for mark in ("-v", "/"))
-        preset = next((by_lowercase[name] for name in families if name in by_lowercase), None)
-        return preset, {"env.id": choice}
-    if group == "oracle" and ":" in choice:
-        return None, {"oracle.name": choice}
-    raise UsageError(f"There is no {group} {choice!r}. {suggestion(choice, known)}")
-
-
-def _compose(presets: Mapping[str, str], folders: list[Path]) -> DictConfig:
-    overrides = [f"{group}={quoted(name)}" for group, name in presets.items()]
-    overrides += [f"hydra.searchpath=[{quoted(f'file://{own}')}]" for own in folders[1:]]
-    state = GlobalHydra.instance()
-    callers, state.hydra = state.hydra, None  # the caller may be a Hydra application itself
+def _composed(runs: Iterable[Mapping[str, Any]]) -> list[Config]:
+    """What the user has written must have an effect, in one of the runs at least."""
     try:
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            composed = compose("train", overrides)
-    finally:
-        GlobalHydra.instance().hydra = callers
-    OmegaConf.set_struct(composed, False)
-    return composed
+        composed = [_compose(flattened(values)) for values in runs]
+    except UNREADABLE as error:
+        raise UsageError(f"The settings cannot be composed: {one_line(error)}") from None
+    for config, written in composed:
+        config.refuse_idle(key for key in written if all(key in c.idle() for c, _ in composed))
+    return [config for config, _ in composed]
+
+
+def _compose(words: Values) -> tuple[Config, list[str]]:
+    """The settings, and the keys that the user has written."""
+    presets = Presets(words.pop("--config-dir", None))
+    if name := words.pop("--config-name", None):
+        words["config"] = presets.folders[-1] / f"{name.removesuffix('.yaml')}.yaml"
+    file = _read(Path(words.pop("config")).expanduser()) if "config" in words else {}
+    if "run_dir" in words:  # a path is taken as it was typed
+        words["run_dir"] = str(words["run_dir"]).replace("${", r"\${")
+    whole = is_whole(file)
+    for group, key in NAMING.items():  # a name is a choice, unless one is made beside it
+        for layer in (words, file):
+            if key in layer and group not in (layer | file if group == "env" else layer):
+                layer[group] = layer.pop(key)
+    for key in _overruled(file, words, whole):
+        file.pop(key, None)
+
+    choices = {group: words.pop(group, file.pop(group, None)) for group in GROUPS}
+    own = flattened(overridden({}, file | words))
+    chosen = {}
+    for group, name in ((group, str(name)) for group, name in choices.items() if name is not None):
+        preset = presets.find(group, name)
+        if preset is None and (group == "env" or (group == "oracle" and ":" in name)):
+            file.setdefault(NAMING[group], name)
+            preset = presets.for_environment(name, own) if group == "env" else None
+        elif preset is None:
+            raise UsageError(f"There is no {group} {name!r}. {suggestion(name, presets.of(group))}")
+        chosen[group] = preset
+    merged = presets.merged(chosen, overridden({}, file), overridden({}, words))
+    return _built(own | flattened(merged), own), [*(words if whole else own)]
+
+
+def _read(path: Path) -> Values:
+    try:
+        with path.open("rb") as stream:
+            contents = OmegaConf.to_container(OmegaConf.load(stream))
+    except UNREADABLE as error:
+        raise UsageError(f"Cannot read {path}: {one_line(error)}") from None
+    if not isinstance(contents, dict):
+        raise UsageError(f"{path} must hold settings, one `key: value` a line.")
+    choices: Values = {}
+    for entry in contents.pop("defaults", None) or []:  # as Hydra's users write their choices
+        if isinstance(entry, dict):
+            choices |= {key.split()[-1].lstrip("/"): name for key, name in entry.items() if name}
+        elif entry not in ("_self_", "train"):
+            raise UsageError(f"{path}: a defaults list can only choose {', '.join(GROUPS)}.")
+    return choices | flattened(contents)
+
+
+def _overruled(file: Values, words: Values, whole: bool) -> set[str]:
+    """The file's keys that came with a choice which the words make differently."""
+    changed = {group for group in NAMING if group in words and words[group] != file.get(group)}
+    keys = {key for group, key in NAMING.items() if group in words}
+    parts = {part: file[part] for part in PARTS if part in file}
+    keys |= {key for key in file for part in changed & {*parts} if key.startswith(f"{part}.")}
+    if whole and (changed & {*PARTS} or (changed and file["env"] is None)):
+        defaults = Config().with_values(parts).flat()  # nobody chose these for the new parts
+        keys |= {key for key in defaults if key != "steps" and file.get(key) == defaults[key]}
+    if "algo" in words:
+        cpi = str(words["algo"]).lower() == "cpi" or file.get("algo.lam") == 1
+        keys |= {"algo.hessian", "algo.lam"} if cpi else {"algo.hessian"}
+    return keys
+
+
+def _built(values: Values, own: Values) -> Config:
+    """From the merged values. Those that are not the user's `own` came from presets."""
+    base = Config().with_values({key: values[key] for key in NAMING.values() if key in values})
+    unfit = values.pop("unfit", None)
+    if unfit and {base.estimator.name, base.oracle.name} & {*unfit["parts"]}:
+        raise UsageError(unfit["message"])
+    if "steps" not in own and isinstance(values.get("steps"), int | float):
+        base = replace(base, budget=Config(steps=values.pop("steps")).steps)
+    if factor := values.pop("steps_factor", None):
+        values.setdefault("steps", factor * (base.budget or Config.steps))
+    tree = OmegaConf.create(overridden(base.to_dict(), values))  # `${key}` may name a default
+    resolved = flattened(cast(Values, OmegaConf.to_container(tree, resolve=True)))
+    of_other_parts = PARTS_KEYS.difference(base.flat(), own)
+    given = {key: resolved[key] for key in values if key not in of_other_parts}
+    return base.with_values(given, allow_idle=True)

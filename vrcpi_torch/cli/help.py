@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from vrcpi_torch import config
 from vrcpi_torch.cli import options
+from vrcpi_torch.config.parts import PartConfig
 from vrcpi_torch.config.validation import Section
 
 
@@ -25,6 +26,17 @@ vrcpi train env=CartPole [key=value ...]     a preset, any Gymnasium id, or modu
     --cfg                    print the resolved settings and stop
 vrcpi train resume=DIR [steps=N] [trust=true]
 vrcpi train -m env=CartPole,Acrobot seed=0,1,2 [run_dir=DIR]"""
+
+INTRODUCTION = """\
+A setting is written as `key=value`, as in `vrcpi train env=CartPole algo.gamma=0.99`, or
+[in a file](getting-started.md#settings-in-a-file). `--help` prints the same list. Start with the
+defaults: most runs need only `env`, `steps` and `seed`.
+
+In each iteration the *estimator* plays and adds rows to a dataset, which say how good each action
+is. The *oracle* fits a new policy to that dataset, and the new policy joins a *mixture* of the
+earlier ones. A *critic* is a network that learns the value of each action.
+
+A change that would have no effect is refused, such as `env.workers=4` with the local back end."""
 
 COMMANDS = {
     "train": Command(
@@ -79,7 +91,7 @@ def page(name: str) -> str:
     command = COMMANDS[name]
     lines = [command.purpose, "", command.usage]
     for title, section in command.sections.items():
-        lines += ["", title + _implied(section)]
+        lines += ["", title, *textwrap.wrap(_implied(section), 100)]
         for key, default, meaning in section.explained():
             start = f"  {key}={_typed(default)} ".ljust(34)
             lines.append(
@@ -89,16 +101,12 @@ def page(name: str) -> str:
 
 
 def markdown() -> str:
-    lines = ["# Settings", "", "The same as `--help`. `vrcpi_torch/config.py` declares them."]
+    lines = ["# Settings", "", INTRODUCTION]
     for command in COMMANDS.values():
         for title, section in command.sections.items():
-            lines += [
-                "",
-                f"## {title}{_implied(section)}",
-                "",
-                "| Setting | Default | Meaning |",
-                "|---|---|---|",
-            ]
+            note = _implied(section)
+            lines += ["", f"## {title}", "", *([note, ""] if note else [])]
+            lines += ["| Setting | Default | Meaning |", "|---|---|---|"]
             lines += [
                 f"| `{key}` | `{_typed(default)}` | {meaning.replace('|', '&#124;')} |"
                 for key, default, meaning in section.explained()
@@ -107,8 +115,10 @@ def markdown() -> str:
 
 
 def _implied(section: type[Section]) -> str:
-    implies = getattr(section, "implies", {})
-    return ", with " + " ".join(f"{k}={v}" for k, v in implies.items()) if implies else ""
+    if not (issubclass(section, PartConfig) and section.implies):
+        return ""
+    values = " ".join(f"{key}={value}" for key, value in section.implies.items())
+    return f"The defaults become `{values}`, with {section.steps_factor} times the steps."
 
 
 def _typed(value: Any) -> str:

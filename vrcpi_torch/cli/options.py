@@ -1,12 +1,10 @@
 """The settings of the commands other than `train`."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from vrcpi_torch.config.validation import NOT_NEGATIVE, POSITIVE, Section, setting
 
 
-@dataclass(frozen=True)
 class CheckpointOptions(Section):
     checkpoint: str | None = setting(
         None, "A checkpoint file, or a run's folder for its `best.pt`."
@@ -17,7 +15,6 @@ class CheckpointOptions(Section):
     seed: int = setting(0, "Decides the episodes.", NOT_NEGATIVE)
 
 
-@dataclass(frozen=True)
 class EvaluateOptions(CheckpointOptions):
     output: str | None = setting(None, "A JSON file for the results.")
     video: str | None = setting(None, "A GIF file for one episode. It needs no display.")
@@ -32,7 +29,6 @@ class EvaluateOptions(CheckpointOptions):
     epsilon_pi: float = setting(0.0, "ε_Π, for those two lemmas.", NOT_NEGATIVE)
 
 
-@dataclass(frozen=True)
 class ExportOptions(CheckpointOptions):
     output: str | None = setting(
         None, "FILE.onnx, FILE.pt2 for `torch.export`, or FILE.pt for the policy alone."
@@ -44,13 +40,11 @@ class ExportOptions(CheckpointOptions):
     depth: int = setting(8, "The depth of a distilled tree.", "[1, 14]")
 
 
-@dataclass(frozen=True)
 class SweepOptions(Section):
     jobs: int | None = setting(None, "Runs at once. Default: one a core.", POSITIVE)
     launcher: Literal["local", "ray"] = setting("local", "Where the runs go: `local` or `ray`.")
 
 
-@dataclass(frozen=True)
 class CompareOptions(Section):
     output: str | None = setting(
         None, "The report's folder. Default: `comparison` in the first DIR."
@@ -61,14 +55,12 @@ class CompareOptions(Section):
     )
 
 
-@dataclass(frozen=True)
 class TuneOptions(Section):
     output: str | None = setting(None, "The study's folder. Default: one under `runs/`.")
     trials: int = setting(30, "Trials in the whole study.", POSITIVE)
     rescore: int = setting(5, "Fresh seeds for the winner and for the defaults.", "[2, inf)")
 
 
-@dataclass(frozen=True)
 class TheoryOptions(Section):
     actions: int = setting(2, "A, the number of actions.", POSITIVE)
     gamma: float = setting(0.9, "γ, the discount.", "(0, 1)")

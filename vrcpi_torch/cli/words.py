@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Glob, Override
 from hydra.errors import HydraException
 
+from vrcpi_torch.cli.presets import Presets
+from vrcpi_torch.cli.presets import quoted as quoted
 from vrcpi_torch.errors import UsageError
 
 # Paths are taken as typed, since the grammar refuses spaces, commas, `=` and accents.
@@ -57,6 +59,11 @@ def choices(words: Sequence[str]) -> dict[str, list[str]]:
             options[key] = text.split(",")
         elif key in PATHS or not (override := _override(key, text)).is_sweep_override():
             options[key] = [text]
+        elif isinstance(glob := override.value(), Glob):
+            own = parse([f"{k}={v}" for k, v in pairs(words) if k == "--config-dir"])
+            options[key] = glob.filter(Presets(*own.values()).of(key))
+            if not options[key]:
+                raise UsageError(f"{key}={text} matches no preset. List the values instead.")
         elif override.is_discrete_sweep():
             options[key] = list(dict.fromkeys(override.sweep_string_iterator()))
         else:
@@ -68,10 +75,6 @@ def names_in(words: Sequence[str]) -> set[str]:
     """Every `module:name` that the user has typed, other than in a path."""
     texts = (text for key, text in pairs(words) if key not in PATHS)
     return {name for text in texts for name in re.findall(r"[\w.]+:[\w./-]+", text)}
-
-
-def quoted(text: str) -> str:
-    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _override(key: str, text: str) -> Override:

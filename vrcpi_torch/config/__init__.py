@@ -1,30 +1,28 @@
 """Every setting, declared once, and how a run's values are checked."""
 
-from vrcpi_torch.config.sections import (
+from vrcpi_torch.config.identity import SPACE_DEFAULTS, continued, frozen, frozen_changes
+from vrcpi_torch.config.parts import (
     ESTIMATORS,
     ORACLES,
-    SECTIONS,
-    AlgoConfig,
-    Config,
     CriticConfig,
     CustomOracleConfig,
-    EnvConfig,
-    EvaluationConfig,
     NeuralConfig,
+    OptimiserConfig,
     OracleConfig,
     PaperConfig,
     QFunctionConfig,
     TabularConfig,
     TrajectoryConfig,
     TreeConfig,
-    frozen,
-    frozen_changes,
 )
+from vrcpi_torch.config.run import SECTIONS, Config
+from vrcpi_torch.config.sections import AlgoConfig, EnvConfig, EvaluationConfig
 
 __all__ = [
     "ESTIMATORS",
     "ORACLES",
     "SECTIONS",
+    "SPACE_DEFAULTS",
     "AlgoConfig",
     "Config",
     "CriticConfig",
@@ -32,12 +30,14 @@ __all__ = [
     "EnvConfig",
     "EvaluationConfig",
     "NeuralConfig",
+    "OptimiserConfig",
     "OracleConfig",
     "PaperConfig",
     "QFunctionConfig",
     "TabularConfig",
     "TrajectoryConfig",
     "TreeConfig",
+    "continued",
     "frozen",
     "frozen_changes",
 ]

@@ -1,0 +1,59 @@
+"""The files of conf/ and of the user's `--config-dir`, and how Hydra merges them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from omegaconf import OmegaConf
+
+from vrcpi_torch.errors import UsageError
+
+# A wheel has the folder inside the package, and a clone has it at the top.
+CONF = next(path for up in Path(__file__).parents[1:3] if (path := up / "conf").is_dir())
+GROUPS = ("env", "estimator", "oracle", "preset", "algo")
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+class Presets:
+    def __init__(self, own: str | None = None) -> None:
+        self.folders = [CONF, Path(own).expanduser().resolve()] if own else [CONF]
+        if not self.folders[-1].is_dir():
+            raise UsageError(f"--config-dir: there is no folder {own}.")
+
+    def of(self, group: str) -> list[str]:
+        names = sorted(file.stem for each in self.folders for file in (each / group).glob("*.yaml"))
+        if len(names) > len(set(names)):
+            twice = max(names, key=names.count)
+            raise UsageError(f"{group}/{twice}.yaml has a built-in preset's name. Rename yours.")
+        return names
+
+    def find(self, group: str, *names: str) -> str | None:
+        """The first of `names` that is a preset, in any case."""
+        known = {name.lower(): name for name in self.of(group)}
+        return next((known[name.lower()] for name in names if name.lower() in known), None)
+
+    def for_environment(self, name: str, own: Mapping[str, Any]) -> str | None:
+        """CartPole-v1 gets CartPole's preset, and a game its suite's."""
+        return self.find("env", name.rpartition("-v")[0], name.rpartition("/")[0])
+
+    def merged(self, chosen: Mapping[str, str | None], file: Any, words: Any) -> Any:
+        """In the order of conf/train.yaml, with interpolations left as they are."""
+        overrides = [f"{group}={quoted(name)}" for group, name in chosen.items() if name]
+        for group, values in {"vrcpi_file": file, "vrcpi_words": words}.items():
+            ConfigStore.instance().store("given", values, group, package="_global_")
+            overrides.append(f"{group}=given")
+        overrides += [f"hydra.searchpath=[{quoted(f'file://{own}')}]" for own in self.folders[1:]]
+        state = GlobalHydra.instance()
+        callers, state.hydra = state.hydra, None  # the caller may be a Hydra application itself
+        try:
+            with initialize_config_dir(str(CONF), version_base="1.3"):
+                return OmegaConf.to_container(compose("train", overrides))
+        finally:
+            GlobalHydra.instance().hydra = callers

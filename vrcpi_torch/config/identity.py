@@ -1,0 +1,33 @@
+"""Which settings make a run the run that it is."""
+
+from typing import Any
+
+from vrcpi_torch.config.run import Config
+from vrcpi_torch.config.validation import overridden
+
+# Each set that an environment's spaces can choose for `Config.with_defaults`, by a name.
+SPACE_DEFAULTS: dict[str, dict[str, Any]] = {}
+
+# What learning does not depend on, so that a resumed run may change it.
+ADJUSTABLE = (
+    *("steps", "run_dir", "checkpoint_every", "target_return", "max_seconds", "device"),
+    *("env.backend", "env.workers", "evaluation."),
+)
+
+
+def frozen(config: Config) -> dict[str, Any]:
+    """The settings that decide which run this is."""
+    return {key: value for key, value in config.flat().items() if not key.startswith(ADJUSTABLE)}
+
+
+def frozen_changes(saved: Config, asked: Config) -> list[str]:
+    """What makes `asked` another run, whichever defaults its spaces will choose."""
+    old = frozen(saved)
+    readings = (asked, *map(asked.with_defaults, SPACE_DEFAULTS.values()))
+    changes = ([k for k, v in frozen(each).items() if old.get(k) != v] for each in readings)
+    return min(changes, key=len)
+
+
+def continued(saved: Config, asked: Config) -> Config:
+    """The saved run's settings, with those of `asked` that a resumed run may change."""
+    return Config.from_dict(overridden({}, asked.flat() | frozen(saved)))

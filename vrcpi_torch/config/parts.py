@@ -1,0 +1,158 @@
+"""The settings of each estimator and each oracle."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+from vrcpi_torch.config.validation import NOT_NEGATIVE, POSITIVE, Section, setting
+from vrcpi_torch.errors import UsageError, suggestion
+
+
+class PartConfig(Section):
+    name: str = ""
+    implies: ClassVar[dict[str, Any]] = {}  # defaults of other sections that suit this part better
+    steps_factor: ClassVar[int] = 1  # a part that needs more steps stretches the default budget
+
+
+class OptimiserConfig(Section):
+    """A network and its training. The defaults are the critic's."""
+
+    width: int = setting(64, "Each of the two hidden layers has this many units.", POSITIVE)
+    updates: int = setting(36, "An iteration takes this many gradient steps.", POSITIVE)
+    batch: int = setting(128, "Each gradient step uses this many samples.", POSITIVE)
+    lr: float = setting(6.5e-3, "The learning rate starts at this value.", POSITIVE)
+    lr_halved_after: int = setting(
+        80, "The rate has halved after this many iterations. It falls to a twentieth.", POSITIVE
+    )
+    weight_decay: float = setting(0.0, "The weights decay at this rate, as in AdamW.", "[0, 1]")
+    momentum: float = setting(0.3, "This is Adam's β₁.", "[0, 1)")
+    averaged_over: int = setting(
+        1, "The weights that are used are an average over about this many iterations.", POSITIVE
+    )
+    stem: Literal["pooled", "plain"] = setting(
+        "pooled",
+        "Images under 36 pixels a side are read by one convolution. `plain` is MinAtar's; `pooled` "
+        "has twice the channels, adds each channel's maximum, and normalises.",
+    )
+
+
+class EstimatorConfig(PartConfig):
+    prefix = "estimator."
+
+
+class QFunctionConfig(OptimiserConfig, EstimatorConfig):
+    """What the estimators with a critic share."""
+
+    rounds: int = setting(
+        3, "The critic's targets are renewed this many times in an iteration.", POSITIVE
+    )
+    trace: float = setting(
+        1.0, "This is Retrace's λ. With 0, the critic's targets look one step ahead.", "[0, 1]"
+    )
+    advantage_trace: float | None = setting(
+        None, "With this lower λ, a second, less noisy target trains the advantages.", "[0, 1]"
+    )
+    window: int = setting(16, "A target looks at most this many steps ahead.", POSITIVE)
+    recency: float = setting(2.0, "Above 1, the critic replays recent steps more.", "[1, inf)")
+
+
+class CriticConfig(QFunctionConfig):
+    name: str = "critic"
+    block: int = setting(32, "An iteration takes this many steps in each environment.", POSITIVE)
+    clip: float = setting(
+        1.0, "The Hessian term changes a new state's weight by at most this share.", "[0, 1]"
+    )
+    curiosity: float = setting(
+        0.5,
+        "Rare states earn a bonus of this size, in units of the reward. It fades once the rewards "
+        "tell policies apart.",
+        NOT_NEGATIVE,
+    )
+
+
+class TrajectoryConfig(QFunctionConfig):
+    name: str = "trajectory"
+    implies: ClassVar = {"algo.gamma": 0.98, "algo.eta": 0.05, "algo.lam": 0.3, "algo.prune": 0.03}
+    steps_factor = 8
+    episodes: int = setting(8, "An iteration plays this many whole episodes.", POSITIVE)
+    critic: bool = setting(True, "A critic lowers the noise, and values what a time limit cut off.")
+
+    def idle(self) -> dict[str, str]:
+        critics = [] if self.critic else [key for key, _, _ in QFunctionConfig.explained()]
+        averaging = {"estimator.averaged_over": "estimator=critic"}
+        return dict.fromkeys(critics, "estimator.critic=true") | averaging
+
+
+class PaperConfig(EstimatorConfig):
+    name: str = "paper"
+    implies: ClassVar = {
+        "algo.gamma": 0.9,
+        "algo.eta": 0.03,
+        "algo.lam": 0.05,
+        "algo.prune": 0.05,
+        "algo.capacity": 200_000,
+        "env.count": 128,
+    }
+    steps_factor = 100
+    samples: int = setting(
+        512,
+        "An iteration plays this many episodes for the gradient, and as many for the Hessian term. "
+        "The paper's Algorithm 1 plays one of each.",
+        POSITIVE,
+    )
+
+
+class OracleConfig(PartConfig):
+    prefix = "oracle."
+
+    def user_names(self) -> list[str]:
+        return [self.name] if ":" in self.name else []
+
+
+class NeuralConfig(OptimiserConfig, OracleConfig):
+    name: str = "neural"  # conv for images, and otherwise mlp
+    width: int = 32
+    updates: int = 8
+    lr: float = 8e-3
+    lr_halved_after: int = 120
+    tau: float = setting(
+        0.3,
+        "Entropy earns the bonus τ, in units of the mean advantage. The paper has none.",
+        NOT_NEGATIVE,
+    )
+    tau_cools_over: int = setting(
+        200,
+        "New policies grow greedier: in iteration t their logits are multiplied by 1 + t/this, "
+        "up to 30.",
+        POSITIVE,
+    )
+
+
+class TabularConfig(OracleConfig):
+    name: str = "tabular"
+
+
+class TreeConfig(OracleConfig):
+    name: str = "tree"
+    implies: ClassVar = {"algo.eta": 0.07, "algo.lam": 0.05, "algo.prune": 0.03}
+    steps_factor = 2
+    depth: int = setting(5, "A tree asks at most this many questions before it acts.", "[1, 14]")
+    rows: int = setting(1024, "Each tree is fitted to this many rows of the dataset.", POSITIVE)
+    leaf_rows: int = setting(8, "Each leaf holds at least this many of those rows.", POSITIVE)
+
+
+class CustomOracleConfig(OracleConfig):
+    options: dict[str, Any] = setting({}, "Your own oracle reads these as `self.config.options`.")
+
+
+ESTIMATORS = {kind.name: kind for kind in (CriticConfig, TrajectoryConfig, PaperConfig)}
+ORACLES = {kind.name: kind for kind in (NeuralConfig, TabularConfig, TreeConfig)}
+ORACLES |= {"mlp": NeuralConfig, "conv": NeuralConfig}
+PARTS: dict[str, Mapping[str, type[PartConfig]]] = {"estimator": ESTIMATORS, "oracle": ORACLES}
+
+
+def part_named(group: str, name: str) -> type[PartConfig]:
+    if group == "oracle" and ":" in name:
+        return CustomOracleConfig
+    if name not in PARTS[group]:
+        raise UsageError(f"There is no {group} {name!r}. {suggestion(name, PARTS[group])}")
+    return PARTS[group][name]
