@@ -1,5 +1,5 @@
 # @package _global_
-# Another game: env=Atari env.id=ALE/Breakout-v5
+# Also for any other game by its id, as in env=ALE/Breakout-v5.
 steps: 1_000_000
 env:
   id: ALE/Pong-v5

@@ -10,6 +10,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 
+from vrcpi_torch.envs.names import means, suite_of
 from vrcpi_torch.errors import UsageError
 
 # A wheel has the folder inside the package, and a clone has it at the top.
@@ -40,8 +41,15 @@ class Presets:
         return next((known[name.lower()] for name in names if name.lower() in known), None)
 
     def for_environment(self, name: str, own: Mapping[str, Any]) -> str | None:
-        """CartPole-v1 gets CartPole's preset, and a game its suite's."""
-        return self.find("env", name.rpartition("-v")[0], name.rpartition("/")[0])
+        """An id gets its own preset, as CartPole-v1 does, or else that of its suite."""
+        if preset := next((each for each in self.of("env") if means(each, name)), None):
+            return preset
+        suite, kwargs = suite_of(name), own.get("env.kwargs")
+        kwargs = kwargs if isinstance(kwargs, dict) else {}
+        own_frames = kwargs.get("obs_type") == "ram" or kwargs.get("frameskip", 1) != 1
+        if suite == "Atari" and (own_frames or "env.wrappers" in own):
+            return None  # the preset's wrappers would not fit
+        return self.find("env", suite or name.rpartition("/")[0])
 
     def merged(self, chosen: Mapping[str, str | None], file: Any, words: Any) -> Any:
         """In the order of conf/train.yaml, with interpolations left as they are."""
