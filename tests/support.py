@@ -14,9 +14,11 @@ from vrcpi_torch.config.validation import overridden
 from vrcpi_torch.data.dataset import Rows, fixed_row_dataset
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Leaf, StateFormat
+from vrcpi_torch.envs.collector import Collector, Steps
 from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.estimators.base import following
 from vrcpi_torch.oracles.tabular import TabularOracle
 from vrcpi_torch.theory.mdp import FiniteMDP
 
@@ -52,6 +54,11 @@ def reference(name):
 
 def finite_environments(mdp, count, seed=0):
     return environments(lambda: FiniteEnv(mdp), count, seed)
+
+
+def block_of(envs, policy, length, rng, b=None):
+    actor = following(policy, np.zeros(envs.count) if b is None else b, rng)
+    return Steps.joined(Collector(envs, actor).block(length))
 
 
 def table_mixture(format, pi, previous):

@@ -8,6 +8,7 @@ import numpy as np
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import AlgoConfig
 from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.estimators.base import Estimator
 from vrcpi_torch.oracles.base import Oracle
@@ -25,10 +26,15 @@ class Algorithm(Resumable):
     saved = ("t", "estimator", "oracle", "dataset", "_rng", "_least_advantage")
 
     def __init__(
-        self, config: AlgoConfig, estimator: Estimator, oracle: Oracle, rng: np.random.Generator
+        self,
+        config: AlgoConfig,
+        envs: Environments,
+        estimator: Estimator,
+        oracle: Oracle,
+        rng: np.random.Generator,
     ) -> None:
         self.config, self.estimator, self.oracle, self._rng = config, estimator, oracle, rng
-        self.t = 0
+        self._envs, self.t = envs, 0
         self.dataset = estimator.empty_dataset()  # D_0
         self.policy = Mixture.uniform(oracle, config.floor)  # π_1 = π_0
         self.result = self.policy  # what Option 1 or 2 would return now
@@ -62,11 +68,10 @@ class Algorithm(Resumable):
         elif not competes:
             self.result = self.policy  # Option 2: π_{t+1}
 
-        envs = self.estimator.envs
         return Stats(
             iteration=self.t,
-            env_steps=envs.steps,
-            episodes=envs.take_finished(),
+            env_steps=self._envs.steps,
+            episodes=self._envs.take_finished(),
             eta=eta,
             lam=lam,
             **improvement._asdict(),

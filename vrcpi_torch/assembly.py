@@ -40,10 +40,12 @@ def assemble(
     with ExitStack() as on_error:
         on_error.callback(envs.close)
         device = choose_device(config, envs.spaces.format)
+        format = envs.spaces.format.on(device)
         algorithm = Algorithm(
             config.algo,
-            build_estimator(config, envs, for_estimator, device),
-            build_oracle(config.oracle, envs.spaces.format.on(device), for_oracle, own_oracle),
+            envs,
+            build_estimator(config.estimator, config.algo, envs, format, for_estimator),
+            build_oracle(config.oracle, format, for_oracle, own_oracle),
             for_loop,
         )
         on_error.pop_all()

@@ -3,11 +3,13 @@ import pytest
 import torch
 
 from tests.support import box_format
+from vrcpi_torch.actions.base import sample_rows
 from vrcpi_torch.actions.table import Table
 from vrcpi_torch.config import NeuralConfig, TabularConfig
 from vrcpi_torch.data import states
-from vrcpi_torch.data.mixture import Mixture, sample_actions
+from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs, Leaf, StateFormat
+from vrcpi_torch.networks.encoder import Flat
 from vrcpi_torch.networks.network import Network
 from vrcpi_torch.oracles.neural import NeuralOracle
 from vrcpi_torch.oracles.tabular import TabularOracle
@@ -20,7 +22,9 @@ MIXED = StateFormat(
 def random_network(format, rng):
     shapes = {
         name: value.shape
-        for name, value in Network(format, None, 8, format.actions, False).initial(rng).items()
+        for name, value in Network(format, Flat(format.reals), 8, format.actions, False)
+        .initial(rng)
+        .items()
     }
     shapes |= dict.fromkeys(["shift", "scale"], (1, format.reals))
     return {k: torch.tensor(rng.normal(size=shape) / 2).float() for k, shape in shapes.items()}
@@ -113,5 +117,5 @@ def test_tables_sum_exactly_into_two_components():
 
 def test_sampling_follows_the_probabilities():
     probabilities = np.tile(np.float32([0, 0.25, 0, 0.75, 0]), (40_000, 1))
-    counts = np.bincount(sample_actions(probabilities, np.random.default_rng(0)), minlength=5)
+    counts = np.bincount(sample_rows(probabilities, np.random.default_rng(0)), minlength=5)
     assert counts / 40_000 == pytest.approx(probabilities[0], rel=0.03, abs=0)

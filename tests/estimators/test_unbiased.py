@@ -16,9 +16,9 @@ from tests.support import (
 )
 from vrcpi_torch.config import AlgoConfig, PaperConfig, TrajectoryConfig
 from vrcpi_torch.envs.finite import FiniteEnv
+from vrcpi_torch.estimators.catalogue import build_estimator
 from vrcpi_torch.estimators.paper import PaperEstimator
 from vrcpi_torch.estimators.samplers import h_sampler, q_sampler
-from vrcpi_torch.estimators.trajectory import TrajectoryEstimator
 from vrcpi_torch.system.stopwatch import Stopwatch
 from vrcpi_torch.theory.bounds import Problem
 
@@ -31,12 +31,13 @@ HESSIAN_EFFORT = {"continuing": 1, "terminating": 8}
 
 def build(name, kind, effort=1):
     mdp, exact = reference(name)
-    estimator, config = PaperEstimator, PaperConfig(samples=effort * SAMPLES)
+    config = PaperConfig(samples=effort * SAMPLES)
     if kind != "paper":
-        estimator = TrajectoryEstimator
         config = TrajectoryConfig(episodes=effort * EPISODES, critic=kind == "with critic", width=8)
     envs = finite_environments(mdp, 20_000)
-    built = estimator(envs, AlgoConfig(gamma=mdp.gamma), config, np.random.default_rng(0))
+    built = build_estimator(
+        config, AlgoConfig(gamma=mdp.gamma), envs, envs.spaces.format, np.random.default_rng(0)
+    )
     return mdp, exact, built, table_mixture(built.format, exact["pi"], exact["previous_pi"])
 
 
@@ -90,9 +91,7 @@ def test_the_trajectorys_product(name, kind):
     count, estimates = EPISODES * HESSIAN_EFFORT[name], []
     for _ in range(BATCHES):
         episodes, _, product = estimator.terms(policy, np.zeros(count))
-        estimates.append(
-            centre(per_state(estimator.format, episodes.steps.states, product)) / count
-        )
+        estimates.append(centre(per_state(estimator.format, episodes.states, product)) / count)
     assert_unbiased(estimates, centre(exact["hvp"]), 0.08)
 
 

@@ -4,7 +4,7 @@ import torch
 
 from vrcpi_torch.config import NeuralConfig
 from vrcpi_torch.data.states import Inputs
-from vrcpi_torch.networks.optimiser import SQUARES_DECAY, Trainer
+from vrcpi_torch.networks.optimiser import SQUARES_DECAY, Optimiser
 
 RNG = np.random.default_rng(0)
 # Least squares on inputs that are nearly copies of each other.
@@ -22,13 +22,15 @@ def loss_of(weights):
 
 def trainer_for(weights, rotated=(), **settings):
     config = NeuralConfig(**{"lr": 0.1, "lr_halved_after": 2} | settings)
-    return Trainer({"w": weights}, loss, config, rotated)
+    return Optimiser({"w": weights}, config, rotated)
 
 
 def trained(trainer, numbers):
     for number in numbers:
         with trainer.iteration(number):
-            trainer.descend(10, Inputs(REALS.repeat(10, 1), None, None), TARGETS.repeat(10, 1))
+            trainer.descend(
+                loss, 10, Inputs(REALS.repeat(10, 1), None, None), TARGETS.repeat(10, 1)
+            )
     return trainer.parameters["w"]
 
 

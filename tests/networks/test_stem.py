@@ -6,11 +6,10 @@ import torch.nn.functional as F
 from tests.support import agent_for
 from vrcpi_torch import make_agent
 from vrcpi_torch.actions.table import Table
-from vrcpi_torch.config import NeuralConfig
 from vrcpi_torch.data.states import Leaf, StateFormat
-from vrcpi_torch.networks.network import InputMoments, Network, standardise
+from vrcpi_torch.networks.network import Network, stacked
+from vrcpi_torch.networks.scaling import InputMoments, standardise
 from vrcpi_torch.networks.stem import Stem
-from vrcpi_torch.oracles.base import stacked
 
 
 @pytest.mark.parametrize(
@@ -25,7 +24,7 @@ def test_the_stem_is_a_convolution_and_stacks(shape, first, kind, pooled):
     format = StateFormat(
         [Leaf(("x",), (2,), "float32"), Leaf(("image",), shape, "uint8")], Table.numbered(2), False
     )
-    stem, rng = Stem.of(format, NeuralConfig(stem=kind)), np.random.default_rng(0)
+    stem, rng = Stem.of(format, kind == "pooled"), np.random.default_rng(0)
     networks = [Network(format, stem, 4, 2, False).initial(rng) for _ in range(2)]
     reals = torch.from_numpy(rng.normal(size=(2, 5, format.reals))).float()
     together = stem(stacked(networks), reals)
@@ -49,7 +48,7 @@ def test_a_speck_on_a_bright_background_stays_visible(kind):
     format = StateFormat([Leaf((), (10, 10), "uint8")], Table.numbered(2), False)
     images = np.full((100, 100), 128) + 127 * np.eye(100)
     inputs = format.decode(format.pack([images]))
-    moments = InputMoments(format, Stem.of(format, NeuralConfig(stem=kind)))
+    moments = InputMoments(format, Stem.of(format, kind == "pooled"))
     moments.update(inputs.reals)
     assert standardise(inputs, moments.scaling).reals.numpy() == pytest.approx(
         10 * np.eye(100), abs=0.11

@@ -4,8 +4,8 @@ import numpy as np
 from torch import Tensor
 
 from vrcpi_torch.checkpoints.resumable import Resumable
-from vrcpi_torch.critic.replay import Steps
 from vrcpi_torch.data.states import Inputs
+from vrcpi_torch.envs.collector import Steps
 from vrcpi_torch.system.devices import fetched, sent
 
 HALVED_AFTER = 3  # discoveries
@@ -14,7 +14,7 @@ AXES = 3  # of the random grid in which states are counted
 CELL = 0.5  # standard deviations
 
 
-class Curiosity(Resumable):
+class Bonus(Resumable):
     """It fades with each discovery: a reward above the usual one, or the end of an episode in
     which time earns or costs something. The usual reward is the median of the first steps'."""
 
@@ -38,7 +38,7 @@ class Curiosity(Resumable):
             found.sum() + PENALTY_WORTH * (steps.rewards < self._usual).sum()
         )
 
-    def bonus(self, inputs: Inputs, unit: float, rng: np.random.Generator) -> Tensor:
+    def __call__(self, inputs: Inputs, unit: float, rng: np.random.Generator) -> Tensor:
         """In proportion to 1/√n, where n of these standardised states share a random cell."""
         reals = inputs.reals
         axes = np.linalg.qr(rng.standard_normal((reals.shape[1], AXES)))[0]

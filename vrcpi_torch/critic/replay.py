@@ -8,25 +8,10 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
+from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.data.storage import Columns
+from vrcpi_torch.envs.collector import Steps
 from vrcpi_torch.system.devices import sent
-
-
-class Steps(NamedTuple):
-    """N transitions. Those of one environment are in order of time."""
-
-    slots: Array  # which environment
-    first: Array  # whether the step begins an episode
-    states: Array
-    actions: Array
-    chances: Array  # the probability with which the action was drawn
-    rewards: Array
-    terminated: Array
-    successors: Array
-
-    @classmethod
-    def joined(cls, parts: list["Steps"]) -> "Steps":
-        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
 class Windows(NamedTuple):
@@ -34,9 +19,10 @@ class Windows(NamedTuple):
 
     states: Tensor
     actions: Tensor
-    chances: Tensor  # 0 where no action was taken, which is in an episode's last state
+    chances: Tensor
     rewards: Tensor
     terminated: Tensor
+    acted: Tensor  # False in an episode's last state, where the other fields mean nothing
 
 
 class Replay(Resumable):
@@ -48,34 +34,36 @@ class Replay(Resumable):
 
     saved = ("_table", "_heads")
 
-    def __init__(self, capacity: int, rings: int, row_bytes: int, device: torch.device) -> None:
+    def __init__(self, capacity: int, rings: int, format: StateFormat) -> None:
         self._rings, self._length = rings, 2 * -(-capacity // rings) + 4
         schema = {
-            "states": ((row_bytes,), "uint8"),
-            "actions": ((), "int64"),
+            "states": ((format.row_bytes,), "uint8"),
+            "actions": (format.kind.shape, format.kind.dtype),
             "chances": ((), "float32"),
             "rewards": ((), "float64"),
             "terminated": ((), "bool"),
+            "acted": ((), "bool"),
         }
-        self._table = Columns(self._length * rings, schema, device)
+        self._table = Columns(self._length * rings, schema, format.device)
         self._heads = np.full(rings, -1)  # the time of each ring's newest state
 
     def add(self, steps: Steps) -> Tensor:
         """Store the steps, and return the place of each one's state."""
         order = np.argsort(steps.slots, kind="stable")
-        strides = 1 + steps.first
+        strides = 1 + (steps.times == 0)
         totals = np.bincount(steps.slots, strides, self._rings).astype(np.int64)
         times = np.empty(len(order), np.int64)
         times[order] = strides[order].cumsum() - 1
         times += (self._heads - (totals.cumsum() - totals))[steps.slots]
-        self._heads += totals
-        self._table.used = int(min(self._heads.max() + 1, self._length) * self._rings)
+        heads = self._heads + totals
 
-        kept = times > self._heads[steps.slots] - self._length  # a batch may outgrow its ring
+        kept = times > heads[steps.slots] - self._length  # a batch may outgrow its ring
         places, after = self._place(times, steps.slots), self._place(times + 1, steps.slots)
-        unplayed = {"states": steps.successors[kept], "chances": np.zeros(kept.sum())}
-        self._table.write(after[kept], unplayed)
-        self._table.write(places[kept], {key: getattr(steps, key)[kept] for key in Windows._fields})
+        columns = {key: getattr(steps, key)[kept] for key in Windows._fields[:-1]}
+        self._table.write(after[kept], {"states": steps.successors[kept], "acted": ~kept[kept]})
+        self._table.write(places[kept], columns | {"acted": kept[kept]})
+        self._table.used = int(min(heads.max() + 1, self._length) * self._rings)
+        self._heads = heads  # last, so that an interrupted call leaves no half-written step
         return torch.from_numpy(places)
 
     def states(self, places: Tensor) -> Tensor:
@@ -97,7 +85,7 @@ class Replay(Resumable):
                 for name in Windows._fields
             )
         )
-        return windows._replace(chances=windows.chances * sent(times == inside, self._table.device))
+        return windows._replace(acted=windows.acted & sent(times == inside, self._table.device))
 
     def _place(self, times: Array, rings: Array) -> Array:
         return np.asarray(times % self._length * self._rings + rings)

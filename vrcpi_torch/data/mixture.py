@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vrcpi_torch.actions.base import Choice, Mixed, sample_rows
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.data.states import Inputs, StateFormat
-from vrcpi_torch.system.devices import HOST, moved, sent
+from vrcpi_torch.system.devices import HOST, fetched, moved, sent
 
 
 class PolicyClass(Protocol):
@@ -46,6 +47,10 @@ class Mixture:
     def uniform(cls, policy_class: PolicyClass, floor: float) -> "Mixture":
         return cls(policy_class, floor, (), np.zeros((2, 0)), 0.0)
 
+    @property
+    def format(self) -> StateFormat:
+        return self.policy_class.format
+
     def mixed_with(self, policy: Tensors | None, eta: float, prune: float) -> "Mixture":
         """(1 − η)π_t + η·policy, less the oldest components while `pruned` stays within `prune`.
 
@@ -76,28 +81,40 @@ class Mixture:
                 return [merged], weights.sum(keepdims=True)
         return components, weights
 
+    def draw(self, states: Array, b: Array, rng: np.random.Generator) -> Choice:
+        """An action in each state from π̄_b = π_t − bΔ, where Δ = π_t − π_{t−1}."""
+        return self.format.kind.draw(self.at(self.format.decode(states)), b, rng)
+
+    def act(self, inputs: Inputs, greedy: bool, rng: np.random.Generator) -> Array:
+        """An action of π_t in each state."""
+        kind, mixed = self.format.kind, self.at(inputs)
+        if greedy:
+            return fetched(kind.greedy(mixed))
+        return kind.draw(mixed, np.zeros(len(inputs.reals)), rng).actions
+
+    def at(self, inputs: Inputs) -> Mixed:
+        return Mixed(self.last_two(inputs), self._shares)
+
     def probabilities(self, inputs: Inputs) -> Tensor:
-        """π_t(s): (N, A)."""
+        """For a table of actions, π_t(s): (N, A)."""
         return self.last_two(inputs)[0]
 
     def last_two(self, inputs: Inputs) -> Tensor:
-        """π_t(s) and π_{t−1}(s): (2, N, A)."""
-        return self.policy_class.format.in_chunks(
-            self.in_one_pass, inputs, len(self.components) or 1
-        )
+        """What the kind mixes. For a table of actions, π_t(s) and π_{t−1}(s): (2, N, A)."""
+        return self.format.in_chunks(self.in_one_pass, inputs, len(self.components) or 1)
 
     def in_one_pass(self, inputs: Inputs) -> Tensor:
-        if not self.components:
-            shape = (2, inputs.reals.shape[0], self.policy_class.format.actions)
-            return inputs.reals.new_zeros(shape) + self._uniform(inputs)
-        each = _legal(self._stack(inputs), inputs.masks)
-        shares, rest = self._shares
-        return (shares @ each.flatten(1)).view(2, *each.shape[1:]) + rest * self._uniform(inputs)
+        kind, (shares, rest) = self.format.kind, self._sent_shares
+        if self.components:
+            each = kind.legal(self._stack(inputs), inputs.masks)
+        else:
+            each = inputs.reals.new_zeros(0, inputs.reals.shape[0], kind.outputs)
+        return kind.mix(each, shares, rest, self._uniform(inputs))
 
     def member(self, policy: Tensors, inputs: Inputs) -> Tensor:
-        """The probabilities of one policy of the class, over the legal actions: (N, A)."""
+        """The distributions of one policy of the class, over the legal actions: (N, outputs)."""
         function = partial(self.policy_class.probabilities, policy)
-        return _legal(self.policy_class.format.in_chunks(function, inputs), inputs.masks)
+        return self.format.kind.legal(self.format.in_chunks(function, inputs), inputs.masks)
 
     def floored(self, probabilities: Tensor, inputs: Inputs) -> Tensor:
         return (1 - self.floor) * probabilities + self.floor * self._uniform(inputs)
@@ -110,27 +127,30 @@ class Mixture:
         points = (np.arange(draws) + rng.random()) / draws * weights.sum()
         drawn = weights.cumsum().searchsorted(points, side="right").clip(max=len(weights) - 1)
         chosen = drawn[rng.integers(draws, size=count)]
-        result = inputs.reals.new_empty(count, self.policy_class.format.actions)
+        result = inputs.reals.new_empty(count, self.format.kind.outputs)
         for k in np.unique(chosen):
             rows = sent(np.flatnonzero(chosen == k), result.device)
             result[rows] = self.member(self.components[k], inputs.select(rows))
-        rest = self._shares[1][0]
+        rest = self._sent_shares[1][0]
         return (1 - rest) * result + rest * self._uniform(inputs)
 
     def _uniform(self, inputs: Inputs) -> Tensor:
-        return self.policy_class.format.uniform(inputs)
+        return self.format.kind.uniform(inputs.masks)
 
     @cached_property
     def _stack(self) -> Callable[[Inputs], Tensor]:
         return self.policy_class.stack(self.components)
 
     @cached_property
-    def _shares(self) -> tuple[Tensor, Tensor]:
-        """The components' shares, (2, K), and the uniform policy's, (2, 1, 1)."""
+    def _shares(self) -> Array:
+        """(2, K + 1): the components' shares, then the uniform policy's."""
         shares = (1 - self.floor) * self.weights
-        rest = np.maximum(1 - shares.sum(1), 0).reshape(2, 1, 1)
-        device = self.policy_class.format.device
-        return sent(shares, device).float(), sent(rest, device).float()
+        return np.column_stack([shares, np.maximum(1 - shares.sum(1), 0)])
+
+    @cached_property
+    def _sent_shares(self) -> tuple[Tensor, Tensor]:
+        shares = sent(self._shares, self.format.device).float()
+        return shares[:, :-1].contiguous(), shares[:, -1:, None]
 
     def state_dict(self) -> dict[str, Any]:
         weights = torch.from_numpy(self.weights)
@@ -138,21 +158,9 @@ class Mixture:
         return {"components": components, "weights": weights, "pruned": self.pruned}
 
     def restored(self, state: dict[str, Any]) -> "Mixture":
-        components = moved(tuple(state["components"]), self.policy_class.format.device)
+        components = moved(tuple(state["components"]), self.format.device)
         weights = state["weights"].numpy()
         return replace(self, components=components, weights=weights, pruned=state["pruned"])
 
 
-def _legal(probabilities: Tensor, masks: Tensor | None) -> Tensor:
-    """Exactly 0 for illegal actions. A policy that wants only those gets the legal ones evenly."""
-    if masks is None:
-        return probabilities
-    legal = probabilities.clamp(min=1e-30) * masks
-    return legal / legal.sum(-1, keepdim=True)
-
-
-def sample_actions(probabilities: Array, rng: np.random.Generator) -> Array:
-    """One action a row, never one of probability 0."""
-    cumulative = probabilities.cumsum(1, dtype=np.float64)
-    points = rng.random((len(cumulative), 1)) * cumulative[:, -1:]
-    return np.asarray((cumulative > points).argmax(1))
+sample_actions = sample_rows

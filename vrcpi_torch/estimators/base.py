@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,18 +11,18 @@ from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import AlgoConfig
 from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_dataset
-from vrcpi_torch.data.mixture import Mixture, sample_actions
+from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.data.states import StateFormat
+from vrcpi_torch.envs.collector import Actor
 from vrcpi_torch.envs.vector import Environments
-from vrcpi_torch.system.devices import fetched
 from vrcpi_torch.system.stopwatch import Stopwatch
 
 
 class Estimator(Resumable, ABC):
     def __init__(
-        self, envs: Environments, algo: AlgoConfig, rng: np.random.Generator, device: torch.device
+        self, envs: Environments, format: StateFormat, algo: AlgoConfig, rng: np.random.Generator
     ) -> None:
-        self.envs, self.algo, self.rng = envs, algo, rng
-        self.format = envs.spaces.format.on(device)
+        self.envs, self.format, self.algo, self.rng = envs, format, algo, rng
         self.report: dict[str, float] = {}  # the last call's diagnostics, by name
 
     @abstractmethod
@@ -67,21 +66,9 @@ class FixedRowEstimator(Estimator):
         return Rows(sizes[kept], {"states": torch.from_numpy(states[first])[kept], "gains": gains})
 
 
-class Choice(NamedTuple):
-    actions: Array
-    chances: Array  # p = π̄_b(a|s)
-    scores: Array  # u = Δ(a|s) / p
-
-
-def choose(policy: Mixture, states: Array, b: Array, rng: np.random.Generator) -> Choice:
-    """Draw an action in each state from π̄_b = π_t − bΔ, where Δ = π_t − π_{t−1}."""
-    current, previous = fetched(policy.last_two(policy.policy_class.format.decode(states)))
-    delta = current - previous
-    probabilities = current - b[:, None] * delta
-    actions = sample_actions(probabilities, rng)
-    taken = np.arange(len(actions)), actions
-    chances = probabilities[taken]
-    return Choice(actions, chances, delta[taken] / chances)
+def following(policy: Mixture, b: Array, rng: np.random.Generator) -> Actor:
+    """Plays π̄_b, with one b for each episode's number."""
+    return lambda turn: policy.draw(turn.states, b[turn.numbers], rng)
 
 
 def share(part: float, other: float) -> float:

@@ -1,25 +1,33 @@
 """From an estimator's settings to the estimator."""
 
-from collections.abc import Callable
-
 import numpy as np
-import torch
 
-from vrcpi_torch.config import Config
+from vrcpi_torch.config import AlgoConfig, CriticConfig, PaperConfig, TrajectoryConfig
+from vrcpi_torch.config.sections import EstimatorConfig
+from vrcpi_torch.critic.catalogue import build_critic
+from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.estimators.base import Estimator
 from vrcpi_torch.estimators.critic import CriticEstimator
 from vrcpi_torch.estimators.paper import PaperEstimator
 from vrcpi_torch.estimators.trajectory import TrajectoryEstimator
 
-BUILT_IN: dict[str, Callable[..., Estimator]] = {
-    "critic": CriticEstimator,
-    "trajectory": TrajectoryEstimator,
-    "paper": PaperEstimator,
-}
-
 
 def build_estimator(
-    config: Config, envs: Environments, rng: np.random.Generator, device: torch.device
+    config: EstimatorConfig,
+    algo: AlgoConfig,
+    envs: Environments,
+    format: StateFormat,
+    rng: np.random.Generator,
 ) -> Estimator:
-    return BUILT_IN[config.estimator.name](envs, config.algo, config.estimator, rng, device)
+    match config:
+        case CriticConfig():
+            critic = build_critic(config, algo, format, envs.count, config.curiosity, rng)
+            return CriticEstimator(envs, critic, algo, config, rng)
+        case TrajectoryConfig():
+            control = (
+                build_critic(config, algo, format, envs.count, 0.0, rng) if config.critic else None
+            )
+            return TrajectoryEstimator(envs, format, control, algo, config.episodes, rng)
+    assert isinstance(config, PaperConfig)
+    return PaperEstimator(envs, format, algo, config, rng)

@@ -10,31 +10,29 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.config import AlgoConfig, CriticConfig
-from vrcpi_torch.critic.q_function import QFunction
-from vrcpi_torch.critic.replay import Steps
+from vrcpi_torch.critic.learner import Critic
 from vrcpi_torch.data.dataset import Dataset, Rows
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs
+from vrcpi_torch.envs.collector import Collector, Steps
 from vrcpi_torch.envs.vector import Environments
-from vrcpi_torch.estimators.base import Estimator, choose, share
-from vrcpi_torch.system.devices import HOST
+from vrcpi_torch.estimators.base import Estimator, following, share
 from vrcpi_torch.system.stopwatch import Stopwatch
 
 
 class CriticEstimator(Estimator):
-    saved = ("rng", "q")
+    saved = ("rng", "critic")
 
     def __init__(
         self,
         envs: Environments,
+        critic: Critic,
         algo: AlgoConfig,
         config: CriticConfig,
         rng: np.random.Generator,
-        device: torch.device = HOST,
     ) -> None:
-        super().__init__(envs, algo, rng, device)
-        self._config = config
-        self.q = QFunction(self.format, envs.count, algo, config, config.curiosity, rng)
+        super().__init__(envs, critic.q.format, algo, rng)
+        self.critic, self._config = critic, config
 
     def empty_dataset(self) -> Dataset:
         return Dataset(
@@ -42,23 +40,24 @@ class CriticEstimator(Estimator):
         )
 
     def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
-        inputs = self.format.decode(self.q.replay.states(fields["places"]))
-        return inputs, self.q.advantages(inputs)
+        inputs = self.format.decode(self.critic.replay.states(fields["places"]))
+        return inputs, self.critic.q.labels(inputs)
 
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
         hessian = self.uses_hessian(lam)
         with self.playing(watch):
             b = self.rng.random(self.envs.count) * hessian
-            steps, scores = roll_out(self.envs, policy, self._config.block, b, self.rng)
-            places = self.q.remember(steps)
+            collector = Collector(self.envs, following(policy, b, self.rng))
+            steps = Steps.joined(collector.block(self._config.block))
+            places = self.critic.remember(steps)
         with watch.timing("critic"):
-            error = self.q.fit(policy)
-        wanted = hessian * (1 - lam * b[steps.slots]) * scores
+            error = self.critic.fit(policy)
+        wanted = hessian * (1 - lam * b[steps.slots]) * path_scores(steps, len(b))
         bound = self._config.clip * lam
         correction = wanted.clip(-bound, bound)
         self.report = {
             "critic_error": error,
-            "curiosity": self.q.curiosity.strength,
+            "curiosity": self.critic.bonus.strength,
             "hessian_share": share(float(np.abs(correction).mean()), lam),
             "hessian_clipped": float((wanted != correction).mean()),
             "hessian_kept": float(correction @ wanted / (wanted @ wanted)) if wanted.any() else 1.0,
@@ -67,35 +66,13 @@ class CriticEstimator(Estimator):
         return Rows(torch.from_numpy(weights), {"places": places})
 
 
-def roll_out(
-    envs: Environments, policy: Mixture, length: int, b: Array, rng: np.random.Generator
-) -> tuple[Steps, Array]:
-    """`length` steps of π̄_b in every environment, and each state's c_i = Σ_{k<i} Δ(a_k|s_k)/p_k.
+def path_scores(block: Steps, count: int) -> Array:
+    """Each state's c_i = Σ_{k<i} Δ(a_k|s_k)/p_k, over its episode's steps in a block.
 
-    The sum runs over the episode's steps in this call. c_i is the derivative, along Δ, of the
-    logarithm of the probability of getting to s_i.
+    c_i is the derivative, along Δ, of the logarithm of the probability of getting to s_i.
     """
-    slots, score = np.arange(envs.count), np.zeros(envs.count)
-    steps, scores = [], []
-    for _ in range(length):
-        first = ~envs.running
-        envs.reset(slots[first])
-        score = np.where(first, 0, score)
-        states = envs.states.copy()
-        choice = choose(policy, states, b, rng)
-        successors, rewards, terminated, _ = envs.step(slots, choice.actions)
-        steps.append(
-            Steps(
-                slots,
-                first,
-                states,
-                choice.actions,
-                choice.chances,
-                rewards,
-                terminated,
-                successors,
-            )
-        )
-        scores.append(score)
-        score = score + choice.scores
-    return Steps.joined(steps), np.concatenate(scores)
+    scores, goes_on = block.scores.reshape(-1, count), block.times.reshape(-1, count) > 0
+    sums = np.zeros_like(scores)
+    for i in range(1, len(sums)):
+        sums[i] = (sums[i - 1] + scores[i - 1]) * goes_on[i]
+    return sums.ravel()

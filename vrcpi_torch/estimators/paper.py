@@ -3,16 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig, PaperConfig
 from vrcpi_torch.data.dataset import Rows
 from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.estimators.base import FixedRowEstimator, share
 from vrcpi_torch.estimators.samplers import Samples, h_sampler, q_sampler
-from vrcpi_torch.system.devices import HOST, fetched
+from vrcpi_torch.system.devices import fetched
 from vrcpi_torch.system.stopwatch import Stopwatch
 
 
@@ -30,12 +30,12 @@ class PaperEstimator(FixedRowEstimator):
     def __init__(
         self,
         envs: Environments,
+        format: StateFormat,
         algo: AlgoConfig,
         config: PaperConfig,
         rng: np.random.Generator,
-        device: torch.device = HOST,
     ) -> None:
-        super().__init__(envs, algo, rng, device)
+        super().__init__(envs, format, algo, rng)
         self._count = config.samples
 
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vrcpi_torch.actions.base import Choice, sample_rows
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.data.mixture import Mixture, sample_actions
-from vrcpi_torch.envs.vector import Environments, Quota
-from vrcpi_torch.estimators.base import choose
+from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.envs.collector import Collector, Turn
+from vrcpi_torch.envs.vector import Environments
 
 
 class Samples(NamedTuple):
@@ -63,20 +64,21 @@ def _sample(
         np.zeros(count, bool),
     )
     scales = np.full(count, 1 / (1 - gamma))
-    quota = Quota(envs, count)
-    while len(slots := quota.running()):
-        which, now, states = quota.numbers[slots], envs.lengths[slots], envs.states[slots]
-        actions = choose(policy, states, b[which], rng).actions
-        probe, at = np.nonzero(probe_times[:, which] == now)
+
+    def act(turn: Turn) -> Choice:
+        choice = policy.draw(turn.states, b[turn.numbers], rng)
+        probe, at = np.nonzero(probe_times[:, turn.numbers] == turn.times)
         if len(at):
-            legal = format.legal(states[at])
-            actions[at] = sample_actions(legal, rng)
-            scales[which[at]] *= legal.sum(1)
-            samples.states[probe, which[at]] = states[at]
-            samples.actions[probe, which[at]] = actions[at]
-        outcome = envs.step(slots, actions)
-        paid = reward_times[which] == now
-        samples.values[which[paid]] = outcome.rewards[paid] * scales[which[paid]]
-        samples.truncated[which] = outcome.truncated & ~paid
-        envs.abandon(slots[paid])
+            which, legal = turn.numbers[at], format.legal(turn.states[at])
+            samples.actions[probe, which] = choice.actions[at] = sample_rows(legal, rng)
+            samples.states[probe, which] = turn.states[at]
+            scales[which] *= legal.sum(1)
+        return choice
+
+    for steps in Collector(envs, act).episodes(count):
+        which = steps.numbers
+        paid = reward_times[which] == steps.times
+        samples.values[which[paid]] = steps.rewards[paid] * scales[which[paid]]
+        samples.truncated[which] = steps.truncated & ~paid
+        envs.abandon(steps.slots[paid])
     return samples

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,22 +13,20 @@ from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import NeuralConfig, QFunctionConfig
 from vrcpi_torch.data.states import Inputs
+from vrcpi_torch.networks import rotation
 from vrcpi_torch.networks.graphs import Graphs
-from vrcpi_torch.system.devices import sent
 
 SQUARES_DECAY = 0.97  # Adam's β₂ is low, because the objective changes every few steps
-COVARIANCE_DECAY = 0.95
 LEAST_RATE = 0.05  # as a share of the first
 AVERAGED_SHARE = 0.04  # of the iterations so far, at most: early weights are soon outdated
 
+Loss = Callable[..., Tensor]  # of the parameters, some inputs, and their rows of each column
 
-class Trainer(Resumable):
+
+class Optimiser(Resumable):
     """Parameters with their Adam state. `torch.optim.Adam` would cost a second to import.
 
-    The `rotated` matrices take their steps in the eigenbasis of their gradients' rows, as in
-    one-sided SOAP (Vyas et al., 2024). A layer's inputs are far from independent, and there Adam
-    can give the weak directions their own step size.
-
+    The `rotated` matrices take their steps in a basis of their own.
     `average` follows the parameters with less of the steps' noise.
     """
 
@@ -36,18 +35,16 @@ class Trainer(Resumable):
     def __init__(
         self,
         parameters: Tensors,
-        loss: Callable[..., Tensor],
         config: NeuralConfig | QFunctionConfig,
         rotated: Collection[str] = (),
     ) -> None:
-        """`loss(parameters, inputs, *columns)` gets a minibatch of what `descend` was given."""
         self.parameters, self._config, self._rotated = parameters, config, rotated
         self.average = {name: tensor.clone() for name, tensor in parameters.items()}
         self._means = [torch.zeros_like(tensor) for tensor in parameters.values()]
         self._squares = [torch.zeros_like(tensor) for tensor in parameters.values()]
         self._steps = [tensor.new_zeros(()) for tensor in parameters.values()]
         self._rotations: dict[str, Tensors] = {}  # from the first iteration on
-        self._loss, self._rate = loss, self._steps[0].clone()
+        self._rate = self._steps[0].clone()
         self._graphs = Graphs()
 
     @contextmanager
@@ -55,32 +52,46 @@ class Trainer(Resumable):
         """Around an iteration's steps: sets their rate and bases, then moves `average`."""
         config = self._config
         self._rate.fill_(config.lr * max(LEAST_RATE, 1 / (1 + number / config.lr_halved_after)))
-        self._realign()
+        for name, means, squares in zip(self.parameters, self._means, self._squares, strict=True):
+            if name in self._rotated:
+                rotation.realign(
+                    self._rotations.setdefault(name, rotation.identity(means)), means, squares
+                )
         yield
         memory = min(config.averaged_over, 1 + AVERAGED_SHARE * number)
         torch._foreach_lerp_([*self.average.values()], [*self.parameters.values()], 1 / memory)
 
-    def descend(self, updates: int, inputs: Inputs, *columns: Tensor) -> None:
-        """One step on each of `updates` equal parts of the rows."""
+    def descend(self, loss: Loss, updates: int, inputs: Inputs, *columns: Tensor) -> None:
+        """One step on each of `updates` equal parts of the rows. A GPU replays the first `loss`."""
         parts = ([None] * updates if x is None else x.chunk(updates) for x in (*inputs, *columns))
         for minibatch in zip(*parts, strict=True):
-            self._graphs.run(self._step, *minibatch)
+            self._graphs.run(partial(self._step, loss), *minibatch)
 
     def _step(
-        self, reals: Tensor, codes: Tensor | None, masks: Tensor | None, *columns: Tensor
+        self,
+        loss: Loss,
+        reals: Tensor,
+        codes: Tensor | None,
+        masks: Tensor | None,
+        *columns: Tensor,
     ) -> None:
         leaves = {name: value.detach().requires_grad_() for name, value in self.parameters.items()}
         with torch.enable_grad():
-            loss = self._loss(leaves, Inputs(reals, codes, masks), *columns)
-        gradients = dict(zip(leaves, torch.autograd.grad(loss, list(leaves.values())), strict=True))
+            value = loss(leaves, Inputs(reals, codes, masks), *columns)
+        gradients = dict(
+            zip(leaves, torch.autograd.grad(value, list(leaves.values())), strict=True)
+        )
         moves = dict(self.parameters)  # what Adam writes to
-        for name, rotation in self._rotations.items():
-            gradient = gradients[name]
-            rotation["covariance"].addmm_(gradient, gradient.T, beta=COVARIANCE_DECAY)
-            gradients[name] = rotation["basis"] @ gradient
+        for name, turn in self._rotations.items():
+            gradients[name] = rotation.rotate(turn, gradients[name])
             moves[name] = torch.zeros_like(gradients[name])
         if weight_decay := self._config.weight_decay:
             torch._foreach_mul_(list(self.parameters.values()), 1 - self._rate * weight_decay)
+        self._adam(moves, gradients)
+        for name, turn in self._rotations.items():
+            rotation.take_step(turn, self.parameters[name], moves[name])
+
+    def _adam(self, moves: Tensors, gradients: Tensors) -> None:
         contiguous = (each.contiguous() for each in gradients.values())  # the step ignores strides
         rows = zip(moves.values(), contiguous, self._means, self._squares, self._steps, strict=True)
         # Without real inputs a matrix is empty, and CUDA's step would object to its strides.
@@ -102,29 +113,7 @@ class Trainer(Resumable):
             eps=1e-8,
             maximize=False,
         )
-        for name, rotation in self._rotations.items():
-            self.parameters[name].addmm_(rotation["basis"].T, moves[name])
-
-    def _realign(self) -> None:
-        """Turn each basis to the recent gradients, and Adam's averages with it."""
-        for i, name in enumerate(self.parameters):
-            if name not in self._rotated:
-                continue
-            rotation = self._rotations.setdefault(name, _unrotated(self.parameters[name]))
-            # Small matrices decompose faster on the host. The loop reports divergence.
-            covariance = rotation["covariance"].cpu().nan_to_num(0, 0, 0).double()
-            basis = sent(torch.linalg.eigh(covariance).eigenvectors.T.float(), self._rate.device)
-            turn = basis @ rotation["basis"].T
-            rotation["basis"].copy_(basis)
-            self._means[i].copy_(turn @ self._means[i])
-            self._squares[i].copy_(turn.square() @ self._squares[i])
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._graphs = Graphs()  # the earlier graphs point at the earlier tensors
-
-
-def _unrotated(matrix: Tensor) -> Tensors:
-    rows = len(matrix)
-    basis = torch.eye(rows, device=matrix.device)
-    return {"basis": basis, "covariance": matrix.new_zeros(rows, rows)}

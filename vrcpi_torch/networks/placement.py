@@ -5,8 +5,7 @@ import torch
 from vrcpi_torch.config import Config, CustomOracleConfig, NeuralConfig, QFunctionConfig
 from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.networks.network import multiplications
-from vrcpi_torch.networks.stem import Stem
+from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.system import devices
 
 # In one forward pass of a minibatch. Below it, launching kernels costs more than the arithmetic.
@@ -33,7 +32,7 @@ def _is_large(config: Config, format: StateFormat) -> bool:
         return False
     parts = config.oracle, config.estimator
     return any(
-        part.batch * multiplications(format, Stem.of(format, part), part.width) >= WORTH_A_GPU
+        part.batch * (build_encoder(format, part).features + part.width) * part.width >= WORTH_A_GPU
         for part in parts
         if isinstance(part, NeuralConfig | QFunctionConfig)
     )

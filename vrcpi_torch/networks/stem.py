@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
-from vrcpi_torch.config import NeuralConfig, QFunctionConfig
 from vrcpi_torch.data.states import StateFormat
+from vrcpi_torch.networks.encoder import normal
 
 SMALLEST_SIDE = 8
 # Each layer's kernel, stride and channels: Mnih et al. (2015) for screens, MinAtar's for grids.
@@ -18,6 +18,7 @@ SCREEN_LAYERS = ((8, 4, 32), (4, 2, 64), (3, 1, 64))
 SCREEN_SIDE = 36  # the least that those three fit
 GRID_LAYERS = ((3, 1, 16),)
 POOLED_LAYERS = ((3, 1, 32),)
+POOLED_GAIN = 0.3  # its output is normalised, so small kernels only learn sooner
 POOLED_WEIGHT = 3  # of a channel's maximum, which is one feature beside all of its places
 
 
@@ -28,16 +29,15 @@ class Stem:
     What it learns of neighbouring objects then holds all over the grid.
     """
 
+    reals: int  # all real inputs, of which the others pass by
     span: slice  # of the image among the real inputs
     shape: tuple[int, ...]  # height, width, channels
     channels_first: bool
     pooled: bool
 
     @classmethod
-    def of(cls, format: StateFormat, config: NeuralConfig | QFunctionConfig) -> "Stem | None":
+    def of(cls, format: StateFormat, pooled: bool) -> "Stem | None":
         """For the first Box with two long axes, and either a third axis or pixels of one byte."""
-        if config.name == "mlp":
-            return None
         start = 0
         for leaf in (leaf for leaf in format.leaves if not leaf.sizes):
             shape, size = leaf.shape, math.prod(leaf.shape)
@@ -46,8 +46,8 @@ class Stem:
             first = len(shape) == 3 and shape[0] < min(shape[1:])
             shape = (*shape[1:], shape[0]) if first else shape
             if len(shape) == 3 and min(shape[:2]) >= SMALLEST_SIDE:
-                pooled = config.stem == "pooled" and min(shape[:2]) < SCREEN_SIDE
-                return cls(slice(start, start + size), shape, first, pooled)
+                pooled &= min(shape[:2]) < SCREEN_SIDE
+                return cls(format.reals, slice(start, start + size), shape, first, pooled)
             start += size
         return None
 
@@ -57,16 +57,32 @@ class Stem:
             return POOLED_LAYERS
         return SCREEN_LAYERS if min(self.shape[:2]) >= SCREEN_SIDE else GRID_LAYERS
 
-    def kernel_shapes(self) -> list[tuple[int, int]]:
-        channels = [self.shape[2], *(layer[2] for layer in self.layers)]
-        return [(kernel**2 * channels[i], out) for i, (kernel, _, out) in enumerate(self.layers)]
+    @property
+    def normalises(self) -> bool:
+        return self.pooled
 
-    def added_features(self) -> int:
-        """How many more features come out than went in."""
+    @property
+    def features(self) -> int:
         sides = np.array(self.shape[:2])
         for kernel, stride, _ in self.layers:
             sides = (sides - kernel) // stride + 1
-        return (int(sides.prod()) + self.pooled) * self.layers[-1][2] - math.prod(self.shape)
+        others = self.reals - math.prod(self.shape)
+        return (int(sides.prod()) + self.pooled) * self.layers[-1][2] + others
+
+    def initial(self, rng: np.random.Generator) -> Tensors:
+        parameters, inputs = {}, self.shape[2]
+        for i, (side, _, outputs) in enumerate(self.layers):
+            fan_in, gain = side**2 * inputs, POOLED_GAIN if self.pooled else 1
+            parameters[f"kernel{i}"] = normal(rng, gain * math.sqrt(2 / fan_in), fan_in, outputs)
+            parameters[f"offset{i}"], inputs = torch.zeros(1, outputs), outputs
+        return parameters
+
+    def share_moments(self, batch: Tensor, mean: Tensor, variance: Tensor) -> None:
+        """Or a convolution would see the same thing differently by place. A pooled stem's pixels
+        are shifted by their median, so that the background becomes 0."""
+        pixels = self.span
+        variance[pixels] = variance[pixels].mean() + mean[pixels].var(correction=0)
+        mean[pixels] = batch[:16, pixels].median() if self.pooled else mean[pixels].mean()
 
     def __call__(self, parameters: Tensors, reals: Tensor) -> Tensor:
         """K stacked networks are the K groups of one convolution."""

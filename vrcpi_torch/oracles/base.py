@@ -56,8 +56,3 @@ def greedy(gains: Tensor, masks: Tensor | None) -> Tensor:
         gains = gains.masked_fill(~masks, -torch.inf)
     best = gains == gains.amax(-1, keepdim=True)
     return best / best.sum(-1, keepdim=True)
-
-
-def stacked(policies: Sequence[Tensors]) -> Tensors:
-    """Policies of equal shapes as one, with a first axis over them."""
-    return {name: torch.stack([policy[name] for policy in policies]) for name in policies[0]}

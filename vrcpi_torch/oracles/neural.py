@@ -6,22 +6,16 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
+from vrcpi_torch.actions.table import centred, mean_gain, softmax
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import NeuralConfig
 from vrcpi_torch.data.dataset import Dataset
 from vrcpi_torch.data.states import Inputs, StateFormat
-from vrcpi_torch.errors import UsageError
-from vrcpi_torch.networks.network import (
-    InputMoments,
-    Network,
-    centred,
-    mean_gain,
-    softmax,
-    standardise,
-)
-from vrcpi_torch.networks.optimiser import Trainer
-from vrcpi_torch.networks.stem import Stem
-from vrcpi_torch.oracles.base import Oracle, stacked
+from vrcpi_torch.networks.catalogue import build_encoder
+from vrcpi_torch.networks.network import Network, stacked
+from vrcpi_torch.networks.optimiser import Optimiser
+from vrcpi_torch.networks.scaling import InputMoments, standardise
+from vrcpi_torch.oracles.base import Oracle
 
 UPDATES_PER_DRAW = 32  # bounds the memory of a long call
 MOST_COOLING = 30
@@ -33,16 +27,12 @@ class NeuralOracle(Oracle):
 
     def __init__(self, format: StateFormat, config: NeuralConfig, rng: np.random.Generator) -> None:
         super().__init__(format, config, rng)
-        stem = Stem.of(format, config)
-        if config.name == "conv" and stem is None:
-            raise UsageError(
-                "oracle=conv needs an image of at least 8 by 8 pixels. Use oracle=mlp."
-            )
-        layer_norm = stem is not None and stem.pooled
-        self._network = Network(format, stem, config.width, format.actions, layer_norm)
-        loss = partial(_loss, self._network, config.tau)
-        self._trainer = Trainer(self._network.initial(rng), loss, config)
-        self._inputs = InputMoments(format, stem)
+        encoder = build_encoder(format, config)
+        self._network = Network(
+            format, encoder, config.width, format.kind.outputs, encoder.normalises
+        )
+        self._trainer = Optimiser(self._network.initial(rng), config)
+        self._inputs = InputMoments(format, encoder)
         self._calls = 0
 
     def fit(self, dataset: Dataset) -> Tensors:
@@ -54,8 +44,7 @@ class NeuralOracle(Oracle):
         frozen = {name: value.clone() for name, value in self._trainer.average.items()}
         # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
         cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)
-        frozen["w3"] *= cooling
-        frozen["b3"] *= cooling
+        self._network.rescale(frozen, cooling, 0.0)
         return frozen | self._inputs.scaling
 
     def _descend(self, dataset: Dataset, updates: int) -> None:
@@ -64,17 +53,15 @@ class NeuralOracle(Oracle):
         # Neither a constant in a row nor a common factor changes which policy is best.
         gains = centred(gains, inputs.masks)
         costs = -gains / mean_gain(gains).clamp(min=1e-35)
-        self._trainer.descend(updates, standardise(inputs, self._inputs.scaling), costs)
+        self._trainer.descend(self._loss, updates, standardise(inputs, self._inputs.scaling), costs)
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
-        return softmax(self._network(policy, standardise(inputs, policy)), inputs.masks)
+        logits = self._network(policy, standardise(inputs, policy))
+        return self.format.kind.distribution(logits, inputs.masks)
 
     def stack(self, policies: Sequence[Tensors]) -> Callable[[Inputs], Tensor]:
         return partial(self.probabilities, stacked(policies))
 
-
-def _loss(
-    network: Network, tau: float, parameters: Tensors, inputs: Inputs, costs: Tensor
-) -> Tensor:
-    log_pi = softmax(network(parameters, inputs), inputs.masks, log=True)
-    return (log_pi.exp() * costs.add(log_pi, alpha=tau)).mean()
+    def _loss(self, parameters: Tensors, inputs: Inputs, costs: Tensor) -> Tensor:
+        log_pi = softmax(self._network(parameters, inputs), inputs.masks, log=True)
+        return (log_pi.exp() * costs.add(log_pi, alpha=self.config.tau)).mean()

@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vrcpi_torch.actions.table import centred
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import TreeConfig
 from vrcpi_torch.data.dataset import Dataset
 from vrcpi_torch.data.states import Inputs
-from vrcpi_torch.networks.network import centred
-from vrcpi_torch.oracles.base import Oracle, greedy, stacked
+from vrcpi_torch.networks.network import stacked
+from vrcpi_torch.oracles.base import Oracle, greedy
 
 
 class TreeOracle(Oracle):

@@ -13,6 +13,7 @@ import numpy as np
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints.trust import Trust, require_trust
 from vrcpi_torch.config import NeuralConfig, TrajectoryConfig
+from vrcpi_torch.critic.catalogue import build_critic
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
 from vrcpi_torch.envs.vector import Environments
@@ -49,7 +50,6 @@ def certify(
     if episodes < 2 * ROUNDS:
         raise UsageError(f"A certificate needs {2 * ROUNDS} episodes or more, not {episodes}.")
     batch = episodes // (2 * ROUNDS)
-    settings = TrajectoryConfig(episodes=batch)
     config, algo = policy.config, replace(policy.config.algo, hessian=False)
     searcher = config.oracle
     if isinstance(searcher, NeuralConfig):  # the gap is about the best answer, not a smooth one
@@ -62,9 +62,11 @@ def certify(
         closing(Environments(source, count, for_envs, policy.spaces)) as envs,
         torch_threads(config.threads),
     ):
-        estimator = TrajectoryEstimator(envs, algo, settings, for_estimator)
+        format = envs.spaces.format
+        critic = build_critic(TrajectoryConfig(), algo, format, count, 0.0, for_estimator)
+        estimator = TrajectoryEstimator(envs, format, critic, algo, batch, for_estimator)
         kind = cast(type[Oracle], type(mixture.policy_class))
-        oracle = kind(envs.spaces.format, searcher, for_oracle)
+        oracle = kind(format, searcher, for_oracle)
         dataset = estimator.empty_dataset()
         candidate: Tensors | None = None
         for t in range(1, ROUNDS + 1):
@@ -76,7 +78,7 @@ def certify(
         scores, truncated = [], 0
         for _ in range(ROUNDS):
             played, gradient, _ = estimator.terms(mixture, np.zeros(batch))
-            inputs = envs.spaces.format.decode(played.steps.states)
+            inputs = format.decode(played.states)
             change = (challenger.probabilities(inputs) - mixture.probabilities(inputs)).numpy()
             scores += np.bincount(played.numbers, (gradient * change).sum(1)).tolist()
             truncated += int(played.truncated.sum())

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from vrcpi_torch.actions.table import centred, mean_gain
 from vrcpi_torch.config import CriticConfig, NeuralConfig, OracleConfig, TreeConfig
 from vrcpi_torch.data.dataset import Rows, fixed_row_dataset
 from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.envs.collector import Collector, Steps
 from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.vector import Environments
-from vrcpi_torch.estimators.critic import roll_out
-from vrcpi_torch.networks.network import centred, mean_gain
+from vrcpi_torch.estimators.base import following
 from vrcpi_torch.oracles.catalogue import build_oracle
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.system.imports import require_extra
@@ -39,7 +40,8 @@ def distil(
         torch_threads(policy.config.threads),
     ):
         for _ in range(rounds):
-            states = roll_out(envs, driver, length, np.zeros(count), rng)[0].states
+            collector = Collector(envs, following(driver, np.zeros(count), rng))
+            states = Steps.joined(collector.block(length)).states
             inputs = format.decode(states)
             gains = teacher.probabilities(inputs)
             if kind == "mlp":

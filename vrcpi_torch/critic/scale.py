@@ -1,0 +1,54 @@
+"""The scale of values, so that the network's outputs stay near 1 whatever the rewards are."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vrcpi_torch.arrays import Array
+from vrcpi_torch.checkpoints.resumable import Resumable
+
+ADVANTAGE_SHARE = 0.25  # their scale at most, beside V's; a larger surprise is mostly noise
+LARGEST_REWARD = 1000  # in units; a larger one becomes the unit, which keeps float32 in range
+
+
+class ValueScale(Resumable):
+    """V = unit·(mean + spreads₀·y₀) and A_j = unit·spreads_j·y_j, for the network's outputs y.
+
+    The unit is the first reward that is not 0. Advantages have a spread of their own, since they
+    can be very small beside values.
+    """
+
+    saved = ("_unit", "mean", "spreads")
+
+    def __init__(self, outputs: int, device: torch.device) -> None:
+        self._unit, self.mean = 0.0, 0.0
+        self.spreads = torch.ones(outputs, device=device)
+
+    @property
+    def unit(self) -> float:
+        return self._unit or 1
+
+    def admit(self, rewards: Array) -> None:
+        largest = float(np.abs(rewards).max())
+        if largest > LARGEST_REWARD * self._unit:
+            shrink = self._unit / largest if self._unit else 1.0
+            self._unit, self.mean = largest, self.mean * shrink
+            self.spreads *= shrink
+
+    def follow(
+        self, targets: Tensor, surprises: Tensor, error: Tensor, rate: float
+    ) -> tuple[Tensor, Tensor]:
+        """Move towards the targets' mean and spread, and return the factor and the shift of y that
+        leave Q as it is (van Hasselt et al., 2016). The shift also removes Q's mean `error`, which
+        gradient steps would be slow to do."""
+        mean = self.mean + rate * (float(targets.mean()) - self.mean)
+        least = 1e-5 * (1 + abs(mean))  # what float32 can still resolve
+        spread, surprise = targets.std(correction=0), surprises.std(correction=0)
+        wanted = surprise.clamp(max=ADVANTAGE_SHARE * spread).repeat(len(self.spreads))
+        wanted[0] = spread
+        spreads = self.spreads.lerp(wanted + least, rate)
+        factor, shift = self.spreads / spreads, torch.zeros_like(spreads)
+        shift[0] = (self.mean - mean + error) / spreads[0]
+        self.mean = mean
+        self.spreads.copy_(spreads)  # in place, for a CUDA graph may read it
+        return factor, shift

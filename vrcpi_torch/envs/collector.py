@@ -1,0 +1,75 @@
+"""The one loop in which a policy meets its environments."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from vrcpi_torch.actions.base import Choice
+from vrcpi_torch.arrays import Array
+from vrcpi_torch.envs.vector import Environments
+
+
+class Turn(NamedTuple):
+    """The environments that are about to take a step."""
+
+    slots: Array
+    numbers: Array  # of each one's episode among those asked for, or its slot if they run on
+    times: Array  # the steps that its episode has taken
+    states: Array
+
+
+class Steps(NamedTuple):
+    """N transitions: a `Turn`, a `Choice` and an `Outcome`. One environment's are in order."""
+
+    slots: Array
+    numbers: Array
+    times: Array
+    states: Array
+    actions: Array
+    chances: Array
+    scores: Array
+    successors: Array
+    rewards: Array
+    terminated: Array
+    truncated: Array
+
+    @classmethod
+    def joined(cls, parts: "Iterator[Steps] | list[Steps]") -> "Steps":
+        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+Actor = Callable[[Turn], Choice]
+
+
+class Collector:
+    """Yields the steps of each turn. Between two, the caller may abandon episodes."""
+
+    def __init__(self, envs: Environments, actor: Actor) -> None:
+        self._envs, self._actor = envs, actor
+
+    def block(self, length: int) -> Iterator[Steps]:
+        """`length` steps in every environment. Episodes run on from one block to the next."""
+        slots = np.arange(self._envs.count)
+        for _ in range(length):
+            self._envs.reset(slots[~self._envs.running])
+            yield self._step(slots, slots)
+
+    def episodes(self, total: int) -> Iterator[Steps]:
+        """Exactly `total` new episodes. It waits for each, so that short ones get no favour."""
+        envs, begun = self._envs, 0
+        numbers = np.zeros(envs.count, np.int64)
+        envs.abandon(np.arange(envs.count))
+        while begun < total or envs.running.any():
+            idle = np.flatnonzero(~envs.running)[: total - begun]
+            envs.reset(idle)
+            numbers[idle] = begun + np.arange(len(idle))
+            begun += len(idle)
+            slots = np.flatnonzero(envs.running)
+            yield self._step(slots, numbers[slots])
+
+    def _step(self, slots: Array, numbers: Array) -> Steps:
+        envs = self._envs
+        turn = Turn(slots, numbers, envs.lengths[slots], envs.states[slots])
+        choice = self._actor(turn)
+        return Steps(*turn, *choice, *envs.step(slots, choice.actions))

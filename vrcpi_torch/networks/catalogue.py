@@ -1,0 +1,14 @@
+"""From a part's settings to its encoder."""
+
+from vrcpi_torch.config import NeuralConfig, QFunctionConfig
+from vrcpi_torch.data.states import StateFormat
+from vrcpi_torch.errors import UsageError
+from vrcpi_torch.networks.encoder import Encoder, Flat
+from vrcpi_torch.networks.stem import Stem
+
+
+def build_encoder(format: StateFormat, config: NeuralConfig | QFunctionConfig) -> Encoder:
+    stem = None if config.name == "mlp" else Stem.of(format, config.stem == "pooled")
+    if config.name == "conv" and stem is None:
+        raise UsageError("oracle=conv needs an image of at least 8 by 8 pixels. Use oracle=mlp.")
+    return stem or Flat(format.reals)

@@ -1,0 +1,50 @@
+"""What stands between an observation's numbers and a network's first layer."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vrcpi_torch.arrays import Tensors
+
+
+class Encoder(Protocol):
+    """Initial parameters, and a function of them. It holds none, so frozen copies can stack."""
+
+    @property
+    def features(self) -> int: ...
+
+    @property
+    def normalises(self) -> bool:
+        """Whether the layers after it should do so too."""
+
+    def initial(self, rng: np.random.Generator) -> Tensors: ...
+
+    def __call__(self, parameters: Tensors, reals: Tensor) -> Tensor:
+        """(N, D) to (N, features), or with a first axis over K stacked copies."""
+
+    def share_moments(self, batch: Tensor, mean: Tensor, variance: Tensor) -> None:
+        """Give inputs that must be standardised alike one mean and variance, in place."""
+
+
+@dataclass(frozen=True)
+class Flat:
+    """The numbers as they are."""
+
+    features: int
+    normalises = False
+
+    def initial(self, rng: np.random.Generator) -> Tensors:
+        return {}
+
+    def __call__(self, parameters: Tensors, reals: Tensor) -> Tensor:
+        return reals
+
+    def share_moments(self, batch: Tensor, mean: Tensor, variance: Tensor) -> None:
+        pass
+
+
+def normal(rng: np.random.Generator, deviation: float, *shape: int) -> Tensor:
+    return torch.from_numpy(deviation * rng.standard_normal(shape, np.float32))
