@@ -11,8 +11,8 @@ import pytest
 
 from tests.support import ROOT, assert_same_run, launch
 from vrcpi_torch import VRCPI
-from vrcpi_torch.experiment import ray_sweep
 from vrcpi_torch.experiment.folder import read_metrics
+from vrcpi_torch.experiment.sweep import on_ray
 from vrcpi_torch.report.curves import read_runs
 
 SMALL = "steps=512", "evaluation.episodes=2", "env.max_steps=30"
@@ -77,7 +77,7 @@ def test_hydras_launcher_plugins_take_a_sweep(vrcpi):
 
 @pytest.mark.xdist_group("ray")
 def test_ray_gives_the_same_weights_although_a_worker_is_killed(vrcpi, ray_cluster, monkeypatch):
-    monkeypatch.setattr(ray_sweep, "LEG_SECONDS", 0.4)
+    monkeypatch.setattr(on_ray, "LEG_SECONDS", 0.4)
     words, killed = ("env=CartPole", *SMALL, "steps=6000"), []
 
     def kill_a_worker():

@@ -4,12 +4,9 @@ import hashlib
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import hydra
 
 from vrcpi_torch.cli import shell
 from vrcpi_torch.cli.compose import compose_run
@@ -19,7 +16,10 @@ from vrcpi_torch.config import Config, frozen
 from vrcpi_torch.envs.source import registered_id
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
-from vrcpi_torch.experiment.sweep import Result, run_job, run_locally
+from vrcpi_torch.experiment.sweep.job import Result
+from vrcpi_torch.experiment.sweep.on_cores import run_on_cores
+from vrcpi_torch.experiment.sweep.on_hydra import run_on_hydra
+from vrcpi_torch.experiment.sweep.on_ray import run_on_ray
 from vrcpi_torch.system.files import readable
 
 
@@ -39,13 +39,12 @@ def run(words: Sequence[str]) -> int:
 
     results: Iterable[Result]
     if for_hydra:
-        results = _run_with_hydra(configs, for_hydra, parent.resolve())
+        logs = f"hydra.sweep.dir={quoted(str(parent.resolve() / '.hydra'))}"
+        results = run_on_hydra(configs, [logs, *for_hydra])
     elif options.launcher == "ray":
-        from vrcpi_torch.experiment.ray_sweep import run_on_ray
-
         results = run_on_ray(configs, options.jobs)
     else:
-        results = run_locally(configs, options.jobs)
+        results = run_on_cores(configs, options.jobs)
     missing = len(configs)
     for count, result in enumerate(results, 1):
         print(f"[{count}/{len(configs)}] {_describe(result)}", flush=True)
@@ -97,24 +96,3 @@ def _describe(result: Result) -> str:
         return f"{result.folder.name} failed: {result.error}"
     score = "" if result.score is None else f", return {result.score:.5g}"
     return f"{result.folder.name} {'finished' if result.complete else 'stopped'}{score}"
-
-
-def _run_with_hydra(configs: list[Config], words: list[str], parent: Path) -> Iterator[Result]:
-    """Hand the runs to a launcher plugin, such as `hydra/launcher=submitit_slurm`."""
-
-    def task(numbered: Any) -> None:
-        if error := run_job(configs[numbered.job]).error:
-            print(error, file=sys.stderr)
-
-    logs = f"hydra.sweep.dir={quoted(str(parent / '.hydra'))}"
-    arguments, sys.argv[1:] = sys.argv[1:], ["-m", f"+job=range({len(configs)})", logs, *words]
-    try:
-        hydra.main(config_path=None, version_base="1.3")(task)()
-    finally:
-        sys.argv[1:] = arguments
-    for config in configs:
-        folder = run_folder.of(config)
-        last = (run_folder.read_metrics(folder) or [{}])[-1]
-        complete = run_folder.is_complete(config, last)
-        error = None if complete else f"See the launcher's logs in {parent / '.hydra'}."
-        yield Result(folder, complete, run_folder.score(last), error)

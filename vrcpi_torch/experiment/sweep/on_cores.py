@@ -1,48 +1,20 @@
-"""Many runs, each in a folder of its own. Asked again, a sweep does only what is missing."""
+"""A sweep on this machine."""
 
 import multiprocessing
 import os
-import traceback
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
 from typing import Any
 
 from vrcpi_torch.config import Config
-from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
+from vrcpi_torch.experiment.sweep.job import Result, run_job
 from vrcpi_torch.system.cores import usable_cores
 from vrcpi_torch.system.interrupts import deferred_stops
 
 
-@dataclass(frozen=True)
-class Result:
-    folder: Path
-    complete: bool
-    score: float | None = None
-    error: str | None = None
-
-
-def run_job(config: Config, callback: Callable[..., object] | None = None) -> Result:
-    """Bring the run in `config.run_dir` to its end. A failure is a result like any other."""
-    # Imported here, so that the process which only hands out the jobs does not wait for torch.
-    from vrcpi_torch.experiment.run import train_or_resume
-
-    folder = run_folder.of(config)
-    try:
-        summary = train_or_resume(config, callback)
-    except UsageError as error:
-        return Result(folder, False, error=str(error))
-    except Exception:
-        return Result(folder, False, error=traceback.format_exc().strip())
-    return Result(
-        folder, summary.complete, summary.evaluation.score if summary.evaluation else None
-    )
-
-
-def run_locally(configs: Sequence[Config], jobs: int | None) -> Iterator[Result]:
+def run_on_cores(configs: Sequence[Config], jobs: int | None) -> Iterator[Result]:
     """A process for each run, so that a crash takes no other with it."""
     context: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
     if os.name != "nt":

@@ -13,7 +13,7 @@ from typing import Any
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
-from vrcpi_torch.experiment.sweep import Result, run_job
+from vrcpi_torch.experiment.sweep.job import Result, run_job
 from vrcpi_torch.stats import Stats
 from vrcpi_torch.system import cluster
 from vrcpi_torch.system.files import LAST, replacing
