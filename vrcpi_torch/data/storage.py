@@ -1,17 +1,18 @@
 """Fixed-size columns of which only the used part costs memory or disk."""
 
+import gc
 import math
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
-from vrcpi_torch.errors import UsageError
+from vrcpi_torch.system import memory
 from vrcpi_torch.system.devices import HOST, fetched, sent
 
 # For each column, the shape and the NumPy dtype of one row.
@@ -23,19 +24,15 @@ class Columns(Resumable):
 
     def __init__(self, capacity: int, schema: Schema, device: torch.device) -> None:
         row = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in schema.values())
-        needed, on_host = capacity * row, device == HOST
-        memory = psutil.virtual_memory().total if on_host else torch.cuda.mem_get_info(device)[1]
-        if needed > memory:
-            raise UsageError(
-                f"The dataset would take {needed / 2**30:,.1f} GiB, and the {device.type} device "
-                f"has {memory / 2**30:,.1f} GiB. Lower algo.capacity."
-            )
+        self.size = capacity * row
+        _require_room(self.size, device)
         self.used, self.device = 0, device
         # NumPy's zeros are not touched until they are written, unlike torch's.
         self._columns = {
             name: sent(np.zeros((capacity, *shape), dtype), device)
             for name, (shape, dtype) in schema.items()
         }
+        _alive.add(self)
 
     def __getitem__(self, name: str) -> Tensor:
         return self._columns[name]
@@ -57,3 +54,25 @@ class Columns(Resumable):
         for name, column in self._columns.items():
             self.used = len(state[name])
             column[: self.used].copy_(state[name])
+
+
+_alive = weakref.WeakSet[Columns]()  # they fill up as their runs go on, so they count in full
+
+
+def _require_room(needed: int, device: torch.device) -> None:
+    if needed > _free_bytes(device):
+        gc.collect()  # the columns of a dropped agent may be held by a cycle
+        if needed > (free := max(1, _free_bytes(device))):
+            # Into half of what is free: batches, and a checkpoint being read, need the rest.
+            raise memory.ShortOfMemory(
+                f"The stored steps would take {needed / 2**30:,.1f} GiB, and the {device.type} "
+                f"device has room for {free / 2**30:,.1f} GiB. Lower algo.capacity: divide it by "
+                f"{math.ceil(2 * needed / free)} or more."
+            )
+
+
+def _free_bytes(device: torch.device) -> int:
+    promised = sum(columns.size for columns in _alive if columns.device == device)
+    if device == HOST:
+        return memory.free_bytes(promised)
+    return torch.cuda.mem_get_info(device)[1] // memory.runs_at_once - promised

@@ -1,6 +1,5 @@
-import os
-
-
 def usable_cores() -> int:
-    """A cluster's job or a container may have fewer than the machine."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """A cluster's job or a container's quota may allow fewer than the machine has."""
+    import joblib  # here, because it takes 0.1 s and a plain run never asks
+
+    return int(joblib.cpu_count())
