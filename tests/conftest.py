@@ -55,7 +55,7 @@ def vrcpi(capsys):
 
 @pytest.fixture(scope="session")
 def ray_cluster():
-    """A cluster of one node that talks only to loopback."""
+    """A cluster of two nodes, with a core each, that talks only to loopback."""
     with pytest.MonkeyPatch.context() as patch, TemporaryDirectory() as home:
         # Without this file Ray asks cloud metadata services where it is, even with reporting off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
@@ -64,8 +64,16 @@ def ray_cluster():
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # binds to loopback, on Linux too
         patch.setenv("RAY_worker_niceness", "0")  # or other tests starve its workers
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+        assert "ray" not in sys.modules  # it reads those variables as it is imported
         import ray
+        from ray.cluster_utils import Cluster
 
-        ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
-        yield ray
-        ray.shutdown()
+        cluster = Cluster()  # its nodes inherit all of the above
+        try:
+            for _ in range(2):
+                cluster.add_node(include_dashboard=False, object_store_memory=100 * 2**20)
+            ray.init(cluster.address)
+            yield ray
+        finally:
+            ray.shutdown()
+            cluster.shutdown()

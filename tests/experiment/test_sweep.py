@@ -1,21 +1,24 @@
 import csv
 import os
 import signal
-import threading
-import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
 from tests.support import ROOT, assert_same_run, launch
+from tests.system.simulators import wait_for_the_end_of, wait_until
 from vrcpi_torch import VRCPI
 from vrcpi_torch.experiment.folder import read_metrics
-from vrcpi_torch.experiment.sweep import on_ray
+from vrcpi_torch.experiment.sweep.job import Result
 from vrcpi_torch.report.curves import read_runs
+from vrcpi_torch.system import memory
 
 SMALL = "steps=512", "evaluation.episodes=2", "env.max_steps=30"
+ON_RAY = "launcher=ray", "run_dir=sweep"
 
 
 def sweep(*words):
@@ -57,49 +60,124 @@ def test_a_failed_run_does_not_stop_the_others():
         assert outcome in out
 
 
-def test_sigterm_saves_the_running_runs_and_starts_no_other():
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_sweep_saves_its_running_runs_and_leaves_no_process(stop):
     process = launch("-m", "env=CartPole", "seed=0,1", "steps=1e7", "jobs=1", "run_dir=sweep")
-    while not read_metrics(Path("sweep/env=CartPole_seed=0")):
-        assert process.poll() is None
-        time.sleep(0.02)
-    process.terminate()
-    assert "stopped" in process.communicate()[0]
+    wait_until(lambda: read_metrics(Path("sweep/env=CartPole_seed=0")))
+    descendants = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(stop)
+    wait_for_the_end_of(descendants)
+    out, err = process.communicate()
+    assert ("seed=0 stopped" in out, "Traceback" in err) == (stop == signal.SIGTERM, False)
     [run] = Path("sweep").iterdir()
     assert VRCPI.load(run).env_steps == read_metrics(run)[-1]["step"]
 
 
-def test_hydras_launcher_plugins_take_a_sweep(vrcpi):
-    out, status = sweep("env=CartPole", *SMALL, "run_dir=sweep", "hydra/launcher=submitit_local")
-    assert (status, "seed=0 finished" in out) == (0, True)
-    vrcpi("train", "env=CartPole", *SMALL, "run_dir=alone")
-    assert_same_run("alone", "sweep/env=CartPole_seed=0")
+def test_runs_that_do_not_fit_in_memory_together_take_turns():
+    capacity = int(0.7 * memory.free_bytes(0) / 100)  # a step of CartPole takes about 100 bytes
+    words = "env=CartPole", *SMALL, f"algo.capacity={capacity},1e13", "jobs=2"
+    out, _ = sweep(*words)
+    assert f"{capacity}_seed=0 finished" in out
+    assert "seed=0 failed: The stored steps would take" in out
+
+
+def test_a_job_that_meets_its_time_limit_is_saved_and_continued(vrcpi):
+    words, run = ("env=CartPole", *SMALL, "steps=6000"), Path("sweep/env=CartPole_seed=0")
+    process = launch("-m", *words, "run_dir=sweep", "hydra/launcher=submitit_local")
+    wait_until(lambda: read_metrics(run))
+    *_, job = psutil.Process(process.pid).children(recursive=True)
+    job.send_signal(signal.SIGUSR2)
+    wait_for_the_end_of([job])
+    assert 0 < VRCPI.load(run).env_steps < 6000
+    assert "seed=0 finished" in process.communicate()[0]
+    vrcpi("train", *words, "run_dir=alone")
+    assert_same_run("alone", run)
+
+
+def test_slurm_is_asked_to_requeue_and_its_refusal_is_told(vrcpi, monkeypatch):
+    slurm = Mock()
+    slurm.return_value.map_array.side_effect = RuntimeError("invalid partition\nand so on")
+    monkeypatch.setattr("submitit.AutoExecutor", slurm)
+    words = "train", "-m", "env=CartPole", "hydra/launcher=submitit_slurm"
+    assert "said: invalid partition." in vrcpi.attempt(*words).out
+    assert slurm.call_args.kwargs["slurm_max_num_timeout"] == 20
+    vrcpi.attempt(*words, "hydra.launcher.max_num_timeout=1")
+    assert slurm.call_args.kwargs["slurm_max_num_timeout"] == 1
+    assert "partiton" in vrcpi.error(*words, "hydra.launcher.partiton=cpu")
+
+
+@contextmanager
+def meanwhile(action):
+    with ThreadPoolExecutor() as pool:
+        done = pool.submit(action)
+        yield
+        done.result()
+
+
+def ray_workers():
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if "".join(child.cmdline()[:1]) == "ray::_work":
+                yield child
 
 
 @pytest.mark.xdist_group("ray")
-def test_ray_gives_the_same_weights_although_a_worker_is_killed(vrcpi, ray_cluster, monkeypatch):
-    monkeypatch.setattr(on_ray, "LEG_SECONDS", 0.4)
-    words, killed = ("env=CartPole", *SMALL, "steps=6000"), []
+def test_ray_gives_the_same_weights_although_its_workers_are_killed(vrcpi, ray_cluster):
+    assert [node["NodeManagerAddress"] for node in ray_cluster.nodes()] == ["127.0.0.1"] * 2
+    words, killed = ("env=CartPole", *SMALL, "steps=9000", "checkpoint_every=512"), []
+    runs = [Path(f"sweep/env=CartPole_seed={seed}") for seed in (0, 1)]
 
     def kill_a_worker():
-        for _ in range(3000):
-            for child in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    if "_run_leg" in "".join(child.cmdline()[:1]):
-                        child.send_signal(signal.SIGKILL)
-                        return killed.append(child)
-            time.sleep(0.01)
-        return None
+        wait_until(lambda: any(map(read_metrics, runs)))
+        for worker in ray_workers():
+            worker.kill()
+            killed.append(worker)
 
-    killer = threading.Thread(target=kill_a_worker)
-    killer.start()
-    vrcpi("train", "-m", *words, "seed=0,1", "launcher=ray", "run_dir=sweep")
-    killer.join()
+    with meanwhile(kill_a_worker):
+        vrcpi("train", "-m", *words, "seed=0,1", *ON_RAY)
     assert killed
-    for seed in (0, 1):
+    for seed, run in enumerate(runs):
         vrcpi("train", *words, f"seed={seed}", f"run_dir={seed}")
-        remote = Path(f"sweep/env=CartPole_seed={seed}")
-        assert_same_run(str(seed), remote)
-        assert [row["step"] for row in read_metrics(remote)] == list(range(256, 6145, 256))
+        assert_same_run(str(seed), run)
+        assert [row["step"] for row in read_metrics(run)] == list(range(256, 9217, 256))
+
+
+@pytest.mark.xdist_group("ray")
+def test_ray_gets_every_run_at_once_and_ctrl_c_brings_them_home(vrcpi, ray_cluster, monkeypatch):
+    cancel = Mock(wraps=ray_cluster.cancel)
+    monkeypatch.setattr(ray_cluster, "cancel", cancel)
+    words = "env=CartPole", *SMALL, "steps=1e7", "max_seconds=600", "checkpoint_every=2048"
+
+    def begun():
+        return [run for run in Path("sweep").glob("*") if read_metrics(run)]
+
+    def press_ctrl_c():
+        try:
+            wait_until(lambda: len(begun()) == 2)  # one on each node
+        finally:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    with meanwhile(press_ctrl_c):
+        outcome = vrcpi.attempt("train", "-m", *words, "seed=0,1,2", *ON_RAY)
+    assert (outcome.status, outcome.out.count(" stopped"), cancel.call_count) == (1, 2, 1)
+    for run in begun():
+        assert VRCPI.load(run).env_steps == read_metrics(run)[-1]["step"] > 2048
+
+
+@pytest.mark.xdist_group("ray")
+def test_a_run_that_ray_keeps_killing_fails_with_rays_reason(vrcpi, ray_cluster, monkeypatch):
+    get, kills = ray_cluster.get, []
+
+    def get_or_fail(task, **options):
+        if isinstance(answer := get(task, **options), Result):
+            kills.append(task)
+            raise ray_cluster.exceptions.OutOfMemoryError("The node is\nlow on memory.")
+        return answer
+
+    monkeypatch.setattr(ray_cluster, "get", get_or_fail)
+    out = vrcpi.attempt("train", "-m", "env=CartPole", "algo.capacity=1e13", "launcher=ray").out
+    assert "failed: OutOfMemoryError: The node is low on memory." in out
+    assert len(kills) == 6
 
 
 def test_a_wider_sweep_keeps_its_runs_and_compare_names_methods_by_what_was_chosen(vrcpi):

@@ -11,7 +11,7 @@ from pathlib import Path
 from vrcpi_torch.cli import shell
 from vrcpi_torch.cli.compose import compose_run
 from vrcpi_torch.cli.options import SweepOptions
-from vrcpi_torch.cli.words import choices, parse, quoted
+from vrcpi_torch.cli.words import choices, parse
 from vrcpi_torch.config import Config, frozen
 from vrcpi_torch.envs.source import registered_id
 from vrcpi_torch.errors import UsageError
@@ -39,8 +39,7 @@ def run(words: Sequence[str]) -> int:
 
     results: Iterable[Result]
     if for_hydra:
-        logs = f"hydra.sweep.dir={quoted(str(parent.resolve() / '.hydra'))}"
-        results = run_on_hydra(configs, [logs, *for_hydra])
+        results = run_on_hydra(configs, for_hydra, parent.resolve() / ".hydra")
     elif options.launcher == "ray":
         results = run_on_ray(configs, options.jobs)
     else:

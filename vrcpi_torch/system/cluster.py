@@ -4,8 +4,13 @@ import logging
 import os
 from types import ModuleType
 
-from vrcpi_torch.errors import UsageError
+from vrcpi_torch.errors import UsageError, one_line
 from vrcpi_torch.system.imports import require_extra
+
+REMEDY = (
+    "Start a cluster here with `ray start --head`, or set RAY_ADDRESS: to HOST:6379 on a node of "
+    "the cluster, and to ray://HOST:10001 elsewhere."
+)
 
 
 def connect() -> ModuleType:
@@ -16,11 +21,21 @@ def connect() -> ModuleType:
     require_extra("ray", "ray", "Running on Ray")
     import ray
 
-    if not ray.is_initialized():
-        try:
-            ray.init(os.environ.get("RAY_ADDRESS", "auto"), logging_level=logging.ERROR)
-        except ConnectionError:
-            raise UsageError(
-                "No Ray cluster answers. Set RAY_ADDRESS, or start one with: ray start --head"
-            ) from None
+    if ray.is_initialized():
+        return ray
+    address = os.environ.get("RAY_ADDRESS") or "auto"
+    if address == "local":
+        raise UsageError(f"RAY_ADDRESS=local names no running cluster. {REMEDY}")
+    try:
+        ray.init(address, logging_level=logging.ERROR)
+    except ray.exceptions.AuthenticationError as error:
+        raise UsageError(f"The Ray cluster refuses access: {one_line(error)}") from None
+    except (OSError, RuntimeError, ValueError, ImportError, ray.exceptions.RayError) as error:
+        cause = one_line(error.__cause__ or error).rstrip(".")
+        raise UsageError(f"Cannot connect to Ray at {address!r}: {cause}. {REMEDY}") from None
     return ray
+
+
+def describe(error: BaseException) -> str:
+    """Ray's own account of a lost worker: its first lines, which the rest only details."""
+    return f"{type(error).__name__}: {one_line(error)[:600]}"

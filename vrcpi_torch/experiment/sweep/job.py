@@ -8,6 +8,7 @@ from pathlib import Path
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
+from vrcpi_torch.system.memory import ShortOfMemory
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Result:
     complete: bool
     score: float | None = None
     error: str | None = None
+    short_of_memory: bool = False
 
 
 def run_job(config: Config, callback: Callable[..., object] | None = None) -> Result:
@@ -27,7 +29,8 @@ def run_job(config: Config, callback: Callable[..., object] | None = None) -> Re
     try:
         summary = train_or_resume(config, callback)
     except UsageError as error:
-        return Result(folder, False, error=str(error))
+        short = isinstance(error, ShortOfMemory)
+        return Result(folder, False, error=str(error), short_of_memory=short)
     except Exception:
         return Result(folder, False, error=traceback.format_exc().strip())
     return Result(
