@@ -30,14 +30,15 @@ def python(*words: str, quiet: bool = False, cwd: Path | None = None) -> int:
 
 
 def install(target: str) -> None:
-    """Once for each target and each version of pyproject.toml."""
-    digest = hashlib.sha256(target.encode() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    done = VENV / f"installed-{digest[:16]}"
-    if done.exists():
+    """Again whenever pyproject.toml has changed, the clone has moved, or its Python has gone."""
+    wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    done = VENV / f"installed{target}"
+    if PYTHON.exists() and done.exists() and done.read_text() == wanted:
         return
     print(f"Installing {target} into {VENV}", flush=True)
-    if not (PYTHON.parent / "pip").exists():
-        venv.create(VENV, with_pip=True)
+    if not PYTHON.exists() or python("-m", "pip", "--version", quiet=True):
+        # As `python -m venv` does it: a copy of one of uv's Pythons cannot find its own library.
+        venv.create(VENV, clear=not PYTHON.exists(), symlinks=os.name != "nt", with_pip=True)
     pip = "-m", "pip", "install", "--quiet"
     # On Linux, PyPI's torch brings gigabytes of CUDA. A mirror may have the CPU build itself.
     needs_cpu_build = sys.platform == "linux" and python("-m", "pip", "show", "torch", quiet=True)
@@ -45,7 +46,7 @@ def install(target: str) -> None:
         python(*pip, CPU_TORCH, "--index-url", CPU_INDEX)
     if status := python(*pip, "--editable", target, cwd=ROOT):
         sys.exit(status)
-    done.touch()
+    done.write_text(wanted)
 
 
 def main(words: list[str]) -> int:
