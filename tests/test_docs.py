@@ -30,8 +30,10 @@ def shortened(words):
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_the_code_of_a_page_runs(page, vrcpi, monkeypatch):
-    for tracker in ("mlflow", "wandb"):  # not dependencies, and they would want a server
-        monkeypatch.setitem(sys.modules, tracker, Mock())
+    monkeypatch.setitem(sys.modules, "wandb", Mock())  # it would want an account
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Path("mlruns").resolve().as_uri())
     names = {}
     for language, code in BLOCK.findall(page.read_text()):
         if file := re.match(r"# (\w+\.\w+)\n", code):
@@ -46,6 +48,11 @@ def test_the_code_of_a_page_runs(page, vrcpi, monkeypatch):
                     assert launch(*words[1:], *shortened(words), "seed=0").wait() == 0
                 else:
                     vrcpi(*words, *shortened(words))
+    if mlflow := names.get("mlflow"):
+        run = mlflow.active_run().info.run_id
+        mlflow.end_run()
+        logged = mlflow.MlflowClient().get_metric_history(run, "advantage")
+        assert [point.step for point in logged] == [256, 512, 768, 1024]
 
 
 def test_the_settings_page_is_current():
