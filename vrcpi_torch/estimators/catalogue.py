@@ -3,7 +3,7 @@
 import numpy as np
 
 from vrcpi_torch.config import AlgoConfig, CriticConfig, PaperConfig, TrajectoryConfig
-from vrcpi_torch.config.sections import EstimatorConfig
+from vrcpi_torch.config.parts import EstimatorConfig
 from vrcpi_torch.critic.catalogue import build_critic
 from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.envs.vector import Environments
