@@ -13,7 +13,7 @@ from vrcpi_torch.cli.compose import compose_run
 from vrcpi_torch.cli.options import SweepOptions
 from vrcpi_torch.cli.words import choices, parse
 from vrcpi_torch.config import Config, frozen
-from vrcpi_torch.envs.source import registered_id
+from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.sweep.job import Result

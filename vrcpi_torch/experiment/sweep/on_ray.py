@@ -132,8 +132,9 @@ def _work(config: Config, files: Files, mailbox: Any, ticket: str) -> Result:
         courier = _Courier(Path(name), files, mailbox, ticket)
         if not courier.post({}):
             return Result(home, False)
-        result = run_job(replace(config, run_dir=name), courier.after_iteration)
-        courier.post(courier.changes())
+        with deferred_stops(pass_on=True):  # a worker that is told to end sends its work home first
+            result = run_job(replace(config, run_dir=name), courier.after_iteration)
+            courier.post(courier.changes())
     error = result.error and result.error.replace(name, str(home))
     return replace(result, folder=home, error=error)
 
