@@ -12,7 +12,7 @@ from vrcpi_torch.checkpoints import store
 from vrcpi_torch.checkpoints.archive import Record
 from vrcpi_torch.checkpoints.history import History, Stretch
 from vrcpi_torch.checkpoints.trust import Trust, require_trusted
-from vrcpi_torch.config import Config, frozen_changes
+from vrcpi_torch.config import Config
 from vrcpi_torch.config.keywords import with_keywords
 from vrcpi_torch.config.sb3 import explains_keywords
 from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
@@ -182,30 +182,20 @@ class VRCPI:
         oracle: type[Oracle] | None = None,
         restart: Restart | None = None,
         trust: Trust = False,
-        config: Config | None = None,
     ) -> Self:
-        """`load`, from what `archive.read` returned. The agent keeps the record's tensors.
-
-        `config` may differ from the record's only in what learning does not depend on.
-        """
+        """`load`, from what `archive.read` returned. The agent keeps the record's tensors."""
         if "learner" not in record:
             raise UsageError("This checkpoint holds only a policy. Open it with load_policy.")
-        learner, saved = record["learner"], Config.from_dict(record["config"])
-        asked = config or saved
+        learner, config = record["learner"], Config.from_dict(record["config"])
         if learner["restart_function"] and restart is None:
             raise UsageError("This run had a restart function. Pass it to VRCPI.load as restart=.")
-        require_trusted(asked, trust, env=env, restart=restart, oracle=oracle)
-        source = EnvSource.of(asked.env, env, restart)
+        require_trusted(config, trust, env=env, restart=restart, oracle=oracle)
+        source = EnvSource.of(config.env, env, restart)
 
         agent = cls.__new__(cls)
-        agent._open(source, asked, oracle, Spaces.restored(record["spaces"]), record["history"])
+        agent._open(source, config, oracle, Spaces.restored(record["spaces"]), record["history"])
         with ExitStack() as on_error:
             on_error.callback(agent.close)
-            if config and (changed := frozen_changes(saved, agent.config)):
-                raise UsageError(
-                    f"{changed[0]} differs from the saved run's, and would make it another run. "
-                    "Leave it out, or begin a new run."
-                )
             agent.envs.load_state_dict(learner["envs"])
             agent.algorithm.load_state_dict(learner["algorithm"])
             on_error.pop_all()

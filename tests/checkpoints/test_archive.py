@@ -136,7 +136,7 @@ def test_averaged_weights_change_the_policy_and_resume_exactly(part):
 def test_a_critic_of_format_2_gives_the_labels_of_its_latest_weights():
     agent = VRCPI.load(ROOT / "tests/samples/checkpoints/v2-critic-neural.pt")
     [(inputs, gains, _)] = agent.algorithm.dataset.batches()
-    q = agent.algorithm.estimator.q(inputs, agent.policy.mixture.probabilities(inputs))
+    q = agent.algorithm.estimator.critic.q(inputs, agent.policy.mixture.probabilities(inputs))
     assert gains.abs().max() > 1e-3
     torch.testing.assert_close(gains, q - q.mean(1, keepdim=True))
 

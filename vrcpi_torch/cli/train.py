@@ -13,6 +13,7 @@ from vrcpi_torch.cli import shell
 from vrcpi_torch.cli.compose import compose_config, compose_run
 from vrcpi_torch.cli.words import names_in, parse
 from vrcpi_torch.config import Config, frozen_changes
+from vrcpi_torch.config.text import to_yaml
 from vrcpi_torch.envs.names import means
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
@@ -24,7 +25,7 @@ from vrcpi_torch.system.interrupts import deferred_stops
 def run(words: Sequence[str]) -> int:
     if "--cfg" in words:
         config = compose_config(parse([word for word in words if word not in ("--cfg", "job")]))
-        print(run_folder.config_text(config), end="")
+        print(to_yaml(config), end="")
         return 0
     values = parse(words)
     with deferred_stops():  # a stop is reported below, not raised
@@ -64,9 +65,6 @@ def _spelled_out(values: dict[str, Any], saved: Config) -> dict[str, Any]:
     settings = dict(values)
     for group in settings.keys() & {"algo", "preset"}:
         raise UsageError(f"{group}= cannot be given for a checkpoint, which has its own settings.")
-    for group in ("estimator", "oracle"):
-        if group in settings:
-            settings[f"{group}.name"] = settings.pop(group)
     if "env" in settings:
         name, known = str(settings.pop("env")), saved.env.id or ""
         settings["env.id"] = known if means(name, known) else name

@@ -9,8 +9,8 @@ from vrcpi_torch.cli import shell
 from vrcpi_torch.cli.compose import compose_run
 from vrcpi_torch.cli.options import TuneOptions
 from vrcpi_torch.cli.words import parse
+from vrcpi_torch.config.text import to_yaml
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.experiment.folder import config_text
 from vrcpi_torch.system.files import readable, write_text
 from vrcpi_torch.system.imports import require_extra
 from vrcpi_torch.theory.intervals import mean_interval
@@ -32,8 +32,8 @@ def run(words: Sequence[str]) -> int:
     folder = Path(options.output or config.run_dir or default).expanduser()
     searched = space or tuning.default_space(config, set(values))
     best = tuning.search(config, searched, options.trials, folder, partial(print, flush=True))
-    winner = config.with_values(best)
-    write_text(folder / "best.yaml", config_text(winner))
+    winner = config.with_values(best, allow_idle=True)
+    write_text(folder / "best.yaml", to_yaml(winner, only_given=True))
     print(
         "Winner:",
         *(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in best.items()),

@@ -12,7 +12,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary
 
 from vrcpi_torch.config import Config
-from vrcpi_torch.experiment.folder import METRICS, Metrics, config_text, read_metrics
+from vrcpi_torch.config.text import to_yaml
+from vrcpi_torch.experiment.folder import METRICS, Metrics, read_metrics
 from vrcpi_torch.system.files import append, write_text
 from vrcpi_torch.tools.video import Clip
 
@@ -71,7 +72,7 @@ class Dashboard:
             for question, charts in (LAYOUT | ({"4 Exact values": EXACT} if exact else {})).items()
         }
         self._add(0, summary=summary.custom_scalars(layout))
-        text = indent(config_text(config), "    ")  # indented, it is not read as Markdown
+        text = indent(to_yaml(config), "    ")  # indented, it is not read as Markdown
         self._add(step, summary=summary.text("settings", text))
         settings = config.flat() | {"algo": config.algo.variant, "run_dir": None}
         simple = {k: v for k, v in settings.items() if isinstance(v, int | float | str)}

@@ -11,6 +11,7 @@ import yaml
 
 from vrcpi_torch.checkpoints.migrations.early import with_later_settings
 from vrcpi_torch.config import SECTIONS, Config
+from vrcpi_torch.config.text import from_yaml
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.system.files import BEST, LAST, readable
 
@@ -78,15 +79,9 @@ def _create_unique(parent: Path, config: Config) -> Path:
     return folder
 
 
-def config_text(config: Config) -> str:
-    """Without `run_dir`, so that `config=` can start a new run from the file."""
-    settings = {key: value for key, value in config.to_dict().items() if key != "run_dir"}
-    return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-
-
 def read_config(folder: Path) -> Config:
-    with suppress(OSError, yaml.YAMLError, UsageError):
-        settings = yaml.safe_load((folder / CONFIG).read_bytes())
+    with suppress(OSError, ValueError, yaml.YAMLError):
+        settings = from_yaml((folder / CONFIG).read_text(encoding="utf-8"))
         if isinstance(settings, dict) and all(isinstance(settings.get(s), dict) for s in SECTIONS):
             return Config.from_dict(with_later_settings(settings))
     word = shlex.quote(f"resume={folder}")

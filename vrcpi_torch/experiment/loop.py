@@ -8,6 +8,7 @@ from pathlib import Path
 from vrcpi_torch.agent import VRCPI, Callback
 from vrcpi_torch.checkpoints import archive, store
 from vrcpi_torch.config import Config
+from vrcpi_torch.config.text import to_yaml
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import Evaluation, Evaluator
 from vrcpi_torch.experiment import folder as run_folder
@@ -38,7 +39,7 @@ class Run:
         # Saved at once, so that a kill cannot undo a new total.
         store.advance(folder, agent.record() | {"config": config.to_dict()})
         agent.config = agent.policy.config = config
-        write_text(folder / run_folder.CONFIG, run_folder.config_text(config))
+        write_text(folder / run_folder.CONFIG, to_yaml(config))
         self._agent, self._folder, self._best = agent, folder, Best(agent, folder)
         self._evaluator: Evaluator | None = None
         self._evaluation: Evaluation | None = None  # of the current policy

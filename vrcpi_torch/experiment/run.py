@@ -7,7 +7,7 @@ from pathlib import Path
 from vrcpi_torch.agent import VRCPI, Callbacks, as_one
 from vrcpi_torch.checkpoints import archive, store
 from vrcpi_torch.checkpoints.trust import Trust
-from vrcpi_torch.config import Config
+from vrcpi_torch.config import Config, continued, frozen_changes
 from vrcpi_torch.config.sb3 import explains_keywords
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
@@ -75,7 +75,13 @@ def _load(file: Path, change: Callable[[Config], Config], trust: Trust, quiet: b
     saved = Config.from_dict(checkpoint.record["config"])
     config = change(saved)
     _require_total(config, saved, checkpoint.record.get("env_steps", 0))
-    agent = VRCPI.from_record(checkpoint.record, trust=trust, config=config)
+    if changed := frozen_changes(saved, config):
+        raise UsageError(
+            f"{changed[0]} differs from the saved run's, and would make it another run. Leave it "
+            "out, or begin a new run."
+        )
+    settings = continued(saved, config).to_dict()
+    agent = VRCPI.from_record(checkpoint.record | {"config": settings}, trust=trust)
     if not quiet:
         print(f"Opened {checkpoint}.", flush=True)
     return agent

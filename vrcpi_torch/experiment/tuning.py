@@ -42,7 +42,7 @@ DEFAULT_SPACE: Space = {
 
 def default_space(config: Config, fixed: set[str]) -> Space:
     """The settings that `config` has and that the user has not fixed."""
-    fixed = fixed | ({"algo.lam"} if config.algo.variant == "cpi" else set())
+    fixed = fixed | config.idle().keys() | ({"algo.lam"} if config.algo.variant == "cpi" else set())
     return {k: v for k, v in DEFAULT_SPACE.items() if k in config.flat() and k not in fixed}
 
 
@@ -67,7 +67,8 @@ def search(
         if not isinstance(values, list) or len(values) < 2:
             raise UsageError(f"space.{key} must be a range, [low,high], or a list of choices.")
         for value in values:
-            config.with_values({key: value})  # refuses a wrong key or value before any work
+            # Refuses a wrong key or value before any work. Another key may give this one effect.
+            config.with_values({key: value}, allow_idle=len(space) > 1)
     VRCPI(config=config).close()
     with locked(run_folder.create(replace(config, run_dir=str(folder)))):
         return _optimise(_open_study(config, space, folder), config, space, trials, announce)
@@ -78,7 +79,7 @@ def _optimise(
 ) -> dict[str, Any]:
     def objective(trial: optuna.Trial) -> float:
         values = {key: _suggest(trial, key, values, config) for key, values in space.items()}
-        seeded = config.with_values(values | {"seed": config.seed + trial.number})
+        seeded = config.with_values(values | {"seed": config.seed + trial.number}, allow_idle=True)
         for stage, score in enumerate(stages(seeded)):
             trial.report(score, stage)
             if stage < STAGES - 1 and trial.should_prune():
@@ -148,6 +149,7 @@ def _open_study(config: Config, space: Space, folder: Path) -> optuna.Study:
 def _suggest(trial: optuna.Trial, key: str, values: list[Any], config: Config) -> Any:
     if len(values) != 2 or any(type(value) not in (int, float) for value in values):
         return trial.suggest_categorical(key, values)
-    low, high = sorted(config.with_values({key: value}).flat().get(key, value) for value in values)
+    ends = (config.with_values({key: end}, allow_idle=True).flat().get(key, end) for end in values)
+    low, high = sorted(ends)
     suggest: Any = trial.suggest_int if isinstance(low, int) else trial.suggest_float
     return suggest(key, low, high, log=low > 0)
