@@ -226,7 +226,7 @@ def test_one_environment_object_is_refused():
     env = gym.make("CartPole-v1")
     with pytest.raises(UsageError, match="function that makes"):
         VRCPI(env)
-    with pytest.raises(UsageError, match="same environment twice"):
+    with pytest.raises(UsageError, match=r"same CartPole-v1 twice.*num_envs=1"):
         VRCPI(lambda: env)
 
 

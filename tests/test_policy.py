@@ -54,13 +54,22 @@ def test_the_policy_reads_observations_as_the_learner_stored_them():
 @pytest.mark.parametrize(
     ("env", "observation", "masks", "message"),
     [
-        ("CartPole-v1", np.zeros(5), None, "shape"),
-        ("CartPole-v1", [0, 0, np.nan, 0], None, "NaN"),
+        ("CartPole-v1", np.zeros(5), None, r"shape \(5,\), but its space has \(4,\)"),
+        ("CartPole-v1", [0, 0, np.nan, 0], None, "nan in entry 2"),
         ("CartPole-v1", np.zeros(4), [0, 0], "no legal action"),
-        ("CartPole-v1", np.zeros(4), [1, 1, 1], "3 entries, not 2"),
-        ("CartPole-v1", np.zeros((3, 4)), [1, 1], "1 action masks for 3"),
-        ("FrozenLake-v1", 16, None, "outside its space"),
-        ("Blackjack-v1", (1, 2), None, "Expected observations"),
+        ("CartPole-v1", np.zeros(4), [1, 1, 1], "3 entries, but there are 2 actions"),
+        ("CartPole-v1", np.zeros((3, 4)), [1, 1], "3 observations, but action_masks"),
+        ("FrozenLake-v1", 16, None, "of 16, but its space has the whole numbers 0 to 15"),
+        ("FrozenLake-v1", 0.5, None, "of 0.5, but its space has the whole numbers"),
+        ("CartPole-v1", np.zeros(4), [0, -np.inf], "mask of -inf in entry 1"),
+        ("CartPole-v1", (np.zeros(4), {}), None, "all that reset or step returned"),
+        ("Blackjack-v1", ((9, 2, 0), {}), None, "all that reset or step returned"),
+        ("Blackjack-v1", (9, 2, 0, 1), None, "4 parts, but its space is a Tuple of 3"),
+        ("CartPole-v1", None, None, "of None, but it must be a number"),
+        ("CartPole-v1", ["0"] * 4, None, "must be a number"),
+        ("CartPole-v1", 1.0, None, r"shape \(\), but its space has \(4,\)"),
+        ("Taxi-v4", 17, None, "action_masks=, or train with env.masks=false"),
+        ("Blackjack-v1", (1, 2), None, r"of \(1, 2\), but its space has a part at \[2\]"),
     ],
 )
 def test_bad_input_is_named(env, observation, masks, message):

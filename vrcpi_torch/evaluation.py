@@ -1,13 +1,15 @@
 """A policy's undiscounted return from the environment's own start distribution."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from vrcpi_torch.checkpoints.trust import Trust, require_trust
+from vrcpi_torch.envs.backends.base import OneCopyOnly
 from vrcpi_torch.envs.source import EnvFactory, EnvSource
+from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Environments, Quota
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.policy import Policy
@@ -21,6 +23,7 @@ STREAM = 1  # keeps an evaluation's random numbers apart from those of training 
 class Returns:
     returns: list[float]
     truncated: int  # episodes that met a time limit
+    cap: int | None = None  # our limit, if it cut an episode
 
     @property
     def mean(self) -> float:
@@ -43,7 +46,6 @@ class Returns:
 class Evaluation:
     greedy: Returns
     stochastic: Returns
-    time_limit: int
 
     @property
     def score(self) -> float:
@@ -67,7 +69,8 @@ class Evaluation:
             interval = " (95%: {:.5g} to {:.5g})".format(*returns.ci95) if returns.ci95 else ""
             line = f"{mode:10} {returns.mean:.5g}{interval} over {len(returns.returns)} episodes"
             if returns.truncated:
-                line += f"; {returns.truncated} met a time limit (cap: {self.time_limit:,} steps)"
+                line += f"; {returns.truncated} met a time limit"
+                line += f" (cap: {returns.cap:,} steps)" if returns.cap else ""
             lines.append(line)
         return "\n".join(lines)
 
@@ -78,31 +81,42 @@ class Evaluator:
     def __init__(self, source: EnvSource, episodes: int, seed: int) -> None:
         if episodes < 1:
             raise UsageError(f"Cannot evaluate on {episodes} episodes. Ask for 1 or more.")
-        self._episodes, self._seed = episodes, seed
-        count = min(episodes, 4 * source.config.count)
-        self._envs = Environments(source.without_restarts(), count, self._generators()[0])
+        self._source, self._episodes, self._seed = source.without_restarts(), episodes, seed
+        self._envs: Environments | None = None
 
     def __call__(self, policy: Policy) -> Evaluation:
-        policy.spaces.require_same(self._envs.spaces)
+        if self._envs is None or self._envs.spaces is not policy.spaces:
+            self.close()
+            self._envs = self._open(policy.spaces)
         with torch_threads(policy.config.threads):
-            greedy, stochastic = self._play(policy, True), self._play(policy, False)
-        return Evaluation(greedy, stochastic, self._envs.time_limit)
+            return Evaluation(*(self._play(self._envs, policy, greedy) for greedy in (True, False)))
 
     def close(self) -> None:
-        self._envs.close()
+        if self._envs is not None:
+            self._envs.close()
+
+    def _open(self, spaces: Spaces) -> Environments:
+        """A run on one environment may have no second, and then takes turns with this one."""
+        if (trained_on := self._source.config.count) > 1:
+            with suppress(OneCopyOnly):
+                count = min(self._episodes, 4 * trained_on)
+                return Environments(self._source, count, self._generators()[0], spaces)
+        return Environments(self._source, 1, self._generators()[0], spaces)
 
     def _generators(self) -> list[np.random.Generator]:
         return np.random.default_rng([self._seed, STREAM]).spawn(2)
 
-    def _play(self, policy: Policy, greedy: bool) -> Returns:
-        envs, rng = self._envs, self._generators()[1]
+    def _play(self, envs: Environments, policy: Policy, greedy: bool) -> Returns:
+        rng = self._generators()[1]
         envs.rewind()
         quota = Quota(envs, self._episodes)
         while len(slots := quota.running()):
             inputs = policy.format.decode(envs.states[slots])
             envs.step(slots, policy.choose(inputs, greedy, rng))
         episodes = envs.take_finished()
-        return Returns([e.total_reward for e in episodes], sum(e.truncated for e in episodes))
+        cut = [episode.length for episode in episodes if episode.truncated]
+        cap = envs.time_limit if envs.time_limit in cut else None
+        return Returns([episode.total_reward for episode in episodes], len(cut), cap)
 
 
 def evaluate(

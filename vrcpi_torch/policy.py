@@ -4,7 +4,6 @@ from textwrap import indent
 from typing import Any, cast
 
 import numpy as np
-import torch
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints import archive
@@ -13,6 +12,8 @@ from vrcpi_torch.checkpoints.trust import Trust, require_trust
 from vrcpi_torch.config import Config
 from vrcpi_torch.data.mixture import Mixture, sample_actions
 from vrcpi_torch.data.states import Inputs, StateFormat
+from vrcpi_torch.envs.gate import Misfit
+from vrcpi_torch.envs.masks import given_masks
 from vrcpi_torch.envs.observations import as_batch
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
@@ -98,25 +99,22 @@ class Policy:
         return cls(mixture, spaces, config)
 
     def _read(self, observations: Any, action_masks: Any) -> tuple[Inputs, bool]:
+        if action_masks is None and self.spaces.needs_masks:
+            raise UsageError(
+                "This policy was trained with action masks, and knows nothing of illegal actions. "
+                "Pass the mask as action_masks=, or train with env.masks=false."
+            )
         format = self.format
-        arrays, single = as_batch(format.leaves, observations)
-        if not all(np.isfinite(array).all() for array in arrays):
-            raise UsageError("An observation holds NaN or infinity.")
-        tensors = [
-            sent(array.astype(leaf.dtype, copy=False), format.device)
-            for leaf, array in zip(format.leaves, arrays, strict=True)
-        ]
-        masks = None if action_masks is None else self._read_masks(action_masks, len(arrays[0]))
-        return format.inputs(tensors, masks), single
-
-    def _read_masks(self, action_masks: Any, count: int) -> torch.Tensor:
-        given = np.atleast_2d(action_masks)
-        if len(given) != count:
-            raise UsageError(f"There are {len(given)} action masks for {count} observations.")
-        masks = self.spaces.actions.joint_masks(given)
-        if not masks.any(1).all():
-            raise UsageError("An action mask has no legal action.")
-        return sent(masks, self.format.device)
+        try:
+            batch, single = as_batch(format.leaves, observations)
+            given = None if action_masks is None else given_masks(action_masks, len(batch[0]))
+            arrays, legal = self.spaces.read(batch, given)
+        except Misfit as misfit:
+            raise UsageError(
+                f"The policy was given {misfit.what}, but {misfit.expected}."
+            ) from None
+        masks = None if legal is None else sent(legal, format.device)
+        return format.inputs([sent(array, format.device) for array in arrays], masks), single
 
 
 def load_policy(

@@ -79,7 +79,7 @@ def test_envpool_starts_fresh_episodes_and_says_so():
 )
 def test_nan_and_infinity_are_named(backend, fault, what):
     values = {"env.backend": backend, "env.workers": workers(backend, 1), "env.kwargs.fault": fault}
-    message = f"tests.zoo:Faulty-v0 gave {what} at step 160"
+    message = rf"Faulty-v0\(fault=.{fault}.\) gave {what} at step 160 \(step 5 of the episode"
     with (
         closing(agent_for("tests.zoo:Faulty-v0", values)) as agent,
         pytest.raises(UsageError, match=message),

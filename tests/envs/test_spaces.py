@@ -10,7 +10,6 @@ from tests.support import agent_for, environments, finite_environments, referenc
 from vrcpi_torch import VRCPI, UsageError
 from vrcpi_torch.actions.table import Table
 from vrcpi_torch.envs.finite import FiniteEnv
-from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Quota
 
 
@@ -50,7 +49,8 @@ def test_images_and_one_hots_are_stored_compactly():
         id=spaces.Discrete(10**6),
         x=spaces.Box(0, 1, (2,)),
     )
-    assert Spaces.of(space, spaces.Discrete(2), False, 5).format.row_bytes == 84 * 84 + 4 + 8
+    envs = environments(lambda: zoo.AnySpaces(space, spaces.Discrete(2)), 1)
+    assert envs.spaces.format.row_bytes == 84 * 84 + 4 + 8
 
 
 def test_keyword_arguments_and_wrappers():

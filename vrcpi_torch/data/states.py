@@ -4,9 +4,11 @@ A row holds each array of an observation in a compact dtype, then the action mas
 Everything that only moves or stores states can therefore ignore what they are made of.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,15 +23,30 @@ CHUNK_NUMBERS = 2**18  # in one layer of all networks at once, to stay in the pr
 GPU_CHUNK_NUMBERS = 2**25  # there, only to bound the memory
 
 
+Path = tuple[str | int, ...]  # keys and positions that lead through Dicts and Tuples
+
+
+def subscripts(path: Path) -> str:
+    return "".join(f"[{key!r}]" for key in path)
+
+
 @dataclass(frozen=True)
 class Leaf:
-    """One array of an observation."""
+    """One array of an observation. Two are equal if they stand for the same space."""
 
-    path: tuple[str | int, ...]  # keys and positions that lead to it through Dicts and Tuples
+    path: Path
     shape: tuple[int, ...]
     dtype: str  # as stored
     starts: tuple[int, ...] = ()  # for each categorical entry, its first value
     sizes: tuple[int, ...] = ()  # and its number of values; empty for numbers
+    # An entry with more values than this is read as digits. 0: never.
+    radix: int = field(default=0, compare=False)
+    # For each number, what is subtracted before it is stored. Empty: nothing.
+    origin: tuple[float, ...] = field(default=(), compare=False)
+
+    @cached_property
+    def name(self) -> str:
+        return f"an observation{subscripts(self.path)}"
 
 
 class Inputs(NamedTuple):
@@ -57,19 +74,29 @@ class StateFormat:
         self.leaves, self.kind, self.masked, self.device = tuple(leaves), kind, masked, device
         self.actions = actions = len(kind)
         self.reals = sum(math.prod(leaf.shape) for leaf in leaves if not leaf.sizes)
-        self.code_sizes = [size for leaf in leaves for size in leaf.sizes]
+        entries = [_digits(size, leaf.radix) for leaf in leaves for size in leaf.sizes]
+        self.code_sizes = [size for digits in entries for size in digits]
         self.categories = sum(self.code_sizes)
         starts = np.array([start for leaf in leaves for start in leaf.starts], np.int64)
-        self._code_shift = sent(np.cumsum([0, *self.code_sizes])[:-1] - starts, device)
+        offsets = np.cumsum([0, *self.code_sizes])[:-1]
+        self._starts, self._offsets = sent(starts, device), sent(offsets, device)
+        self._digits = None  # for each: its entry, its place value and its size
+        if len(self.code_sizes) > len(entries):
+            digits = [
+                (entry, math.prod(sizes[i + 1 :]), size)
+                for entry, sizes in enumerate(entries)
+                for i, size in enumerate(sizes)
+            ]
+            self._digits = tuple(sent(np.array(part), device) for part in zip(*digits, strict=True))
         self._equal_share = torch.tensor(1 / actions, dtype=torch.float64)
 
         arrays = [(leaf.dtype, math.prod(leaf.shape)) for leaf in leaves]
         self._spans: list[tuple[slice, str]] = []
-        self.row_bytes = 0
+        self.row_bytes, word = 0, 8 if any(leaf.dtype == "int64" for leaf in leaves) else 4
         for dtype, count in [*arrays, *[("bool", actions)] * masked]:
             size = count * np.dtype(dtype).itemsize
             self._spans.append((slice(self.row_bytes, self.row_bytes + size), dtype))
-            self.row_bytes += -(-size // 4) * 4  # the next array must be aligned to be viewed
+            self.row_bytes += -(-size // word) * word  # the next array must be aligned to be viewed
 
     def on(self, device: torch.device) -> "StateFormat":
         return StateFormat(self.leaves, self.kind, self.masked, device)
@@ -104,9 +131,16 @@ class StateFormat:
         codes = [array for leaf, array in pairs if leaf.sizes]
         return Inputs(
             _side_by_side(reals) if reals else arrays[0][:, :0].float(),
-            _side_by_side(codes) + self._code_shift if codes else None,
+            self._codes(_side_by_side(codes)) if codes else None,
             masks,
         )
+
+    def _codes(self, values: Tensor) -> Tensor:
+        indices = values - self._starts
+        if self._digits is not None:
+            entries, places, sizes = self._digits
+            indices = indices.index_select(1, entries) // places % sizes
+        return indices + self._offsets
 
     def in_chunks(
         self, function: Callable[[Inputs], Tensor], inputs: Inputs, networks: int = 1
@@ -132,6 +166,13 @@ class StateFormat:
             return inputs.reals
         one_hot = inputs.reals.new_zeros(inputs.codes.shape[0], self.categories)
         return torch.cat([inputs.reals, one_hot.scatter(1, inputs.codes, 1.0)], 1)
+
+
+def _digits(size: int, radix: int) -> list[int]:
+    """The sizes of as few digits as can write `size` values, the most significant first."""
+    count = next(n for n in itertools.count(1) if not radix or radix**n >= size)
+    base = math.ceil(size ** (1 / count) - 1e-9)
+    return [-(-size // base ** (count - 1)), *[base] * (count - 1)]
 
 
 def _side_by_side(arrays: list[Tensor]) -> Tensor:

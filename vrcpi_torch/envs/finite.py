@@ -8,9 +8,12 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import EnvConfig
-from vrcpi_torch.envs.backends.base import Outcome
+from vrcpi_torch.envs.backends.base import Findings, Outcome
+from vrcpi_torch.envs.inspection import task_name
+from vrcpi_torch.envs.layout import leaves_of
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.theory import families
@@ -61,15 +64,20 @@ class FiniteEnv(gymnasium.Env[Any, Any]):
 class FiniteBackend:
     """Any number of copies of a `FiniteEnv`, stepped as arrays."""
 
-    time_limit: int | None = None
+    closed = False
 
     def __init__(self, env: FiniteEnv, count: int, config: EnvConfig) -> None:
         self._env = env
         self.mdp = env.mdp.but(mu=env.start(config.restart_options))
-        self.spaces = Spaces.of(env.observation_space, env.action_space, False, config.grid)
-        self.packed = self.spaces.pack([self.mdp.observations], None)  # each state as it is stored
+        actions = Table.of(env.action_space, config.grid)
+        self.found = Findings(
+            task_name(env), Spaces(leaves_of(env.observation_space), actions, False)
+        )
         self._states = np.zeros(count, np.int64)
         self._counters = np.zeros(count, np.uint64)
+
+    def adopt(self, spaces: Spaces) -> None:
+        self.packed = spaces.pack([self.mdp.observations])  # each state as it is stored
 
     def reset(self, slots: Array, seeds: Array) -> Array:
         self._counters[slots] = seeds.astype(np.uint64) << np.uint64(32)

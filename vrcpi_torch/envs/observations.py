@@ -1,43 +1,45 @@
 """From an environment's observations to flat arrays, one for each leaf of its space."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.data.states import Leaf
-from vrcpi_torch.errors import UsageError
+from vrcpi_torch.data.states import Leaf, subscripts
+from vrcpi_torch.envs.gate import Misfit, column, fits, numbers, require, shown
 
 
-def leaves_of(space: spaces.Space[Any], path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
-    if isinstance(space, spaces.Dict):
-        for key, part in space.items():
-            yield from leaves_of(part, (*path, key))
-    elif isinstance(space, spaces.Tuple):
-        for position, part in enumerate(space):
-            yield from leaves_of(part, (*path, position))
-    elif isinstance(space, spaces.Discrete):
-        yield Leaf(path, (), "int32", (int(space.start),), (int(space.n),))
-    elif isinstance(space, spaces.MultiDiscrete):
-        starts, sizes = (tuple(array.ravel().tolist()) for array in (space.start, space.nvec))
-        yield Leaf(path, space.shape, "int32", starts, sizes)
-    elif isinstance(space, spaces.Box | spaces.MultiBinary):
-        dtype = np.dtype(space.dtype)
-        shape = tuple(int(length) for length in space.shape)
-        yield Leaf(path, shape, dtype.name if dtype.itemsize == 1 else "float32")
-    else:
-        raise UsageError(
-            f"Observations of type {type(space).__name__} are not supported. Wrap the environment "
-            "to give Box, Discrete, MultiDiscrete, MultiBinary, or a Tuple or Dict of them."
-        )
+def copy_leaves(leaves: Sequence[Leaf], observation: Any, row: int = 0) -> list[Array]:
+    arrays = [numbers(_follow(observation, leaf, row), leaf.name, row) for leaf in leaves]
+    last = leaves[-1].path
+    if last and isinstance(last[0], int) and len(observation) > last[0] + 1:
+        what = f"an observation with {len(observation)} parts"
+        raise Misfit(what, f"its space is a Tuple of {last[0] + 1}", row)
+    return arrays
 
 
-def copy_leaves(leaves: Sequence[Leaf], observation: Any) -> list[Array]:
-    """Copies, because an environment may write its next observation into the same array."""
-    return [np.array(_follow(observation, leaf.path)) for leaf in leaves]
+def stored(leaf: Leaf, values: Array) -> Array:
+    """(N, entries) as a state holds them, if they lose no meaning on the way."""
+    cast = values
+    if leaf.origin:
+        cast = values.astype(np.float64 if values.dtype.kind == "f" else np.int64) - leaf.origin
+    if cast.dtype != leaf.dtype:
+        with np.errstate(all="ignore"):
+            cast = cast.astype(leaf.dtype)
+    if leaf.sizes:
+        index = cast - np.array(leaf.starts)
+        good = (cast == values) & (index >= 0) & (index < leaf.sizes)
+        if not good.all():
+            entry = np.argwhere(~good)[0, 1]
+            low, high = leaf.starts[entry], leaf.starts[entry] + leaf.sizes[entry] - 1
+            require(good, values, leaf.name, f"its space has the whole numbers {low} to {high}")
+    elif leaf.dtype == "float32":
+        require(np.isfinite(cast), values, leaf.name, "it must be finite, also as a float32")
+    elif cast is not values:
+        expected = f"its space is of type {leaf.dtype}, which cannot hold that"
+        require(cast == values, values, leaf.name, expected)
+    return cast
 
 
 def as_batch(leaves: Sequence[Leaf], observations: Any) -> tuple[list[Array], bool]:
@@ -48,50 +50,64 @@ def as_batch(leaves: Sequence[Leaf], observations: Any) -> tuple[list[Array], bo
     try:
         if _is_sequence_of_composites(leaves, observations):
             copies = [copy_leaves(leaves, observation) for observation in observations]
-            arrays = [np.array(column) for column in zip(*copies, strict=True)]
+            batch, single = list[Any](zip(*copies, strict=True)), False
         else:
-            arrays = copy_leaves(leaves, observations)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
-        paths = [list(leaf.path) for leaf in leaves]
-        raise UsageError(f"Expected observations with arrays at {paths}: {error!r}.") from None
-    single = arrays[0].shape == leaves[0].shape
-    batch = [array[None] for array in arrays] if single else arrays
-    return checked(leaves, batch), single
+            batch, single = _with_batch_axis(leaves, copy_leaves(leaves, observations))
+        pairs = zip(leaves, batch, strict=True)
+        return [column(values, leaf.shape, leaf.name) for leaf, values in pairs], single
+    except Misfit:
+        if isinstance(observations, tuple) and _ends_with_info(leaves, observations):
+            raise Misfit(
+                "all that reset or step returned", "it takes only the observation, which is first"
+            ) from None
+        raise
 
 
-def checked(leaves: Sequence[Leaf], arrays: Sequence[Array]) -> list[Array]:
-    """Batches of each leaf, flattened to (N, entries), if they fit their spaces."""
-    flat = []
-    for leaf, array in zip(leaves, arrays, strict=True):
-        if array.ndim == 0 or array.shape[1:] != leaf.shape:
-            raise UsageError(
-                f"{_name(leaf)} has shape {array.shape[1:]}, but its space has {leaf.shape}."
-            )
-        rows = array.reshape(len(array), math.prod(leaf.shape))
-        if leaf.sizes:
-            index = rows - np.array(leaf.starts)
-            outside = ~((index >= 0) & (index < leaf.sizes))
-            if outside.any():
-                raise UsageError(f"{_name(leaf)} holds {rows[outside][0]}, outside its space.")
-        flat.append(rows)
-    return flat
+def _with_batch_axis(leaves: Sequence[Leaf], arrays: list[Array]) -> tuple[list[Array], bool]:
+    pairs = list(zip(leaves, arrays, strict=True))
+    batch_of_one = all(array.shape == (1, *leaf.shape) for leaf, array in pairs)
+    misfits = [(leaf, array) for leaf, array in pairs if not fits(array.shape, leaf.shape)]
+    if not misfits:
+        return [array[None] for array in arrays], not batch_of_one
+    for leaf, array in misfits + pairs:
+        if not (array.ndim and fits(array.shape[1:], leaf.shape)):
+            leaf, array = misfits[0]
+            expected = f"its space has {leaf.shape}, and a batch has one more axis in every part"
+            raise Misfit(f"{leaf.name} of shape {array.shape}", expected)
+    if len(lengths := {len(array) for array in arrays}) > 1:
+        raise Misfit(f"parts with batches of {sorted(lengths)}", "they must be equally long")
+    return arrays, False
 
 
 def _is_sequence_of_composites(leaves: Sequence[Leaf], observations: Any) -> bool:
-    if not leaves[0].path or isinstance(observations, Mapping | tuple):
+    path = leaves[0].path
+    is_array = isinstance(observations, np.ndarray) and observations.ndim > 0
+    if not (path and (is_array or isinstance(observations, list | tuple)) and len(observations)):
         return False
-    # What is left is a batch, or one Tuple observation that was turned into a list or an array.
-    first = observations[0]
-    return isinstance(first, Mapping | tuple) or (
-        len(leaves[0].path) == 1 and np.ndim(first) > len(leaves[0].shape)
-    )
+    if isinstance(path[0], str) or isinstance(observations, tuple):
+        return isinstance(path[0], str) and isinstance(observations[0], Mapping)
+    try:  # it may be one Tuple observation that was turned into a list or an array
+        return not _with_batch_axis(leaves, copy_leaves(leaves, observations))[1]
+    except Misfit:
+        return bool(np.iterable(observations[0]))
 
 
-def _follow(observation: Any, path: tuple[str | int, ...]) -> Any:
-    for key in path:
-        observation = observation[key]
-    return observation
+def _ends_with_info(leaves: Sequence[Leaf], result: tuple[Any, ...]) -> bool:
+    if len(result) not in (2, 5) or not isinstance(result[-1], Mapping):
+        return False
+    try:
+        copy_leaves(leaves, result[0])
+    except Misfit:
+        return False
+    return True
 
 
-def _name(leaf: Leaf) -> str:
-    return "An observation" + "".join(f"[{key!r}]" for key in leaf.path)
+def _follow(observation: Any, leaf: Leaf, row: int) -> Any:
+    part = observation
+    try:
+        for key in leaf.path:
+            part = part[key]
+    except (LookupError, TypeError, ValueError):
+        expected = f"its space has a part at {subscripts(leaf.path)}"
+        raise Misfit(f"an observation of {shown(observation)}", expected, row) from None
+    return part

@@ -9,11 +9,13 @@ import gymnasium
 import numpy as np
 
 from vrcpi_torch.config import EnvConfig
+from vrcpi_torch.envs.inspection import Env as Env
+from vrcpi_torch.envs.inspection import lift_time_limits
 from vrcpi_torch.envs.names import registered_id as registered_id
 from vrcpi_torch.errors import UsageError, first_line, suggestion
 from vrcpi_torch.system.imports import import_user_object, missing_extra
 
-Env = gymnasium.Env[Any, Any]
+SEEDS = 2**31  # some simulators take nothing larger
 EnvFactory = Callable[[], Env]
 Restart = Callable[[Env, np.random.Generator], tuple[Any, dict[str, Any]]]
 
@@ -25,6 +27,7 @@ class EnvSource:
     config: EnvConfig
     factory: EnvFactory | None = None  # instead of config.id
     restart: Restart | None = None  # instead of config.restart
+    render_mode: str | None = None  # if it is made to be watched
 
     @classmethod
     def of(
@@ -47,17 +50,15 @@ class EnvSource:
             )
         return cls(replace(config, id=None), env, restart)
 
-    @property
-    def name(self) -> str:
-        return self.config.id or getattr(self.factory, "__name__", "the environment")
-
-    def make(self, **kwargs: Any) -> Env:
-        env = self._make_registered(kwargs) if self.factory is None else self.factory()
+    def make(self) -> Env:
+        env = base = self._make_registered() if self.factory is None else self.factory()
         if not isinstance(env, gymnasium.Env):
-            raise UsageError(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env.")
+            name = self.config.id or "The function"
+            raise UsageError(f"{name} gave a {type(env).__name__}, not a gymnasium.Env.")
         for entry in self.config.wrappers:
-            name, arguments = wrapper_parts(entry)
-            env = _wrapper(name, arguments)(env, **arguments)
+            env = _wrapped(env, *wrapper_parts(entry))
+        if self.config.max_steps:  # it is counted outside all wrappers, in the agent's steps
+            lift_time_limits(base)
         return env
 
     def restart_function(self) -> Restart | None:
@@ -77,7 +78,7 @@ class EnvSource:
         """The same environment from its own start distribution ρ, for evaluation."""
         return EnvSource(replace(self.config, restart=None, restart_options=None), self.factory)
 
-    def _make_registered(self, extra: dict[str, Any]) -> Env:
+    def _make_registered(self) -> Env:
         config = self.config
         if config.id is None:
             raise UsageError(
@@ -86,6 +87,7 @@ class EnvSource:
         name = registered_id(config.id)
         limit = config.max_steps if gymnasium.registry[name].max_episode_steps else None
         kwargs: dict[str, Any] = {"max_episode_steps": limit, "disable_env_checker": True}
+        extra: dict[str, Any] = {"render_mode": self.render_mode} if self.render_mode else {}
         try:
             env = gymnasium.make(name, **kwargs | config.kwargs | extra)
         except gymnasium.error.DependencyNotInstalled as error:
@@ -94,12 +96,18 @@ class EnvSource:
             raise UsageError(f"{config.id} cannot be made: {first_line(error)}") from None
         except Exception as error:
             cause = first_line(error).partition(" was raised")[0]
+            if extra and "render_mode" in cause:
+                raise unwatchable(config.id, extra["render_mode"]) from None
             if isinstance(error, ImportError) and _is_gymnasiums(name):
                 raise UsageError(f"{config.id} cannot be made: {cause}") from None
             if config.kwargs and (_is_gymnasiums(name) or "unexpected keyword argument" in cause):
                 raise UsageError(f"env.kwargs do not fit {config.id}: {cause}.") from None
             raise  # the user's own code keeps its traceback
         return _ForgetStickyAction(env) if name.startswith("MinAtar/") else env
+
+
+def unwatchable(task: str, mode: str) -> UsageError:
+    return UsageError(f"{task} cannot be watched: it has no render mode {mode!r}.")
 
 
 def _is_gymnasiums(name: str) -> bool:
@@ -124,13 +132,25 @@ def wrapper_parts(entry: Any) -> tuple[str, dict[str, Any]]:
     return name, arguments
 
 
-def _wrapper(name: str, arguments: dict[str, Any]) -> Any:
+def _wrapped(env: Env, name: str, arguments: dict[str, Any]) -> Any:
     known = [each for each in gymnasium.wrappers.__all__ if each[0].isupper()]
     if ":" not in name and name not in known:
         raise UsageError(f"gymnasium.wrappers has no {name!r}. {suggestion(name, known)}")
     wrapper = import_user_object(name) if ":" in name else getattr(gymnasium.wrappers, name)
+    signature = inspect.signature(wrapper)
+    for key, parameter in signature.parameters.items():  # YAML has only lists
+        if isinstance(arguments.get(key), list) and "tuple" in str(parameter.annotation).lower():
+            arguments[key] = tuple(arguments[key])
     try:
-        inspect.signature(wrapper).bind("the environment", **arguments)
+        signature.bind(env, **arguments)
     except TypeError as error:
         raise UsageError(f"env.wrappers: the arguments do not fit {name}: {error}.") from None
-    return wrapper
+    try:
+        return wrapper(env, **arguments)
+    except (AssertionError, TypeError, ValueError, gymnasium.error.Error) as error:
+        if ":" in name:
+            raise  # the user's own code keeps its traceback
+        cause = first_line(error) or "an assertion in it failed"
+        raise UsageError(
+            f"env.wrappers: {name} does not fit its arguments or the environment: {cause}"
+        ) from None

@@ -9,14 +9,14 @@ import numpy as np
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
-from vrcpi_torch.envs.backends.base import Outcome
-from vrcpi_torch.envs.backends.catalogue import open_backend
-from vrcpi_torch.envs.source import EnvSource
+from vrcpi_torch.envs.backends.base import Backend, Outcome
+from vrcpi_torch.envs.gate import Misfit
+from vrcpi_torch.envs.simulators import Simulators
+from vrcpi_torch.envs.source import SEEDS, EnvSource
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 
 DEFAULT_TIME_LIMIT = 10_000
-SEEDS = 2**31  # some simulators take nothing larger
 
 
 class Episode(NamedTuple):
@@ -29,7 +29,7 @@ class Environments(Resumable):
     """Each episode has a seed of its own, so its seed and its actions are enough to restore it."""
 
     saved = (
-        *("steps", "episodes", "states", "lengths", "running", "censored"),
+        *("steps", "episodes", "states", "lengths", "_running", "censored"),
         *("_returns", "_seeds", "_first_states", "_actions"),
     )
 
@@ -39,18 +39,16 @@ class Environments(Resumable):
         """`spaces` are those of a policy that is to act here. The environment must fit them."""
         self.source, self.count = source, count
         self._first_seed = int(rng.integers(SEEDS))
-        self.backend = open_backend(source, count, self._first_seed)
-        self.spaces = self.backend.spaces
-        try:
-            (spaces or self.spaces).require_same(self.spaces)
-        except UsageError:
-            self.close()
-            raise
-        self.time_limit = source.config.max_steps or self.backend.time_limit or DEFAULT_TIME_LIMIT
+        self._simulators = Simulators(source, count, self._first_seed, spaces)
+        self.spaces, self.task = self._simulators.spaces, self.backend.found.task
+        if not source.render_mode:
+            self._report_findings(new_run=spaces is None)
+        own_limit = self.backend.found.time_limit  # the environment keeps that itself
+        self.time_limit = source.config.max_steps or max(own_limit, DEFAULT_TIME_LIMIT)
         self.steps = self.episodes = 0  # taken and begun, in all environments
         self.states = np.zeros((count, self.spaces.format.row_bytes), np.uint8)
         self.lengths = np.zeros(count, np.int64)
-        self.running = np.zeros(count, bool)
+        self._running = np.zeros(count, bool)
         self.censored = False
         self._returns = np.zeros(count)
         self._seeds = np.zeros(count, np.int64)
@@ -58,21 +56,37 @@ class Environments(Resumable):
         self._actions = np.zeros((count, 16), np.int16)
         self._finished: list[Episode] = []
 
+    @property
+    def backend(self) -> Backend:
+        return self._simulators.backend
+
+    @property
+    def running(self) -> Array:
+        """Which environments are in an episode. Those that cannot be restored are not."""
+        self._restore()
+        return self._running
+
     def reset(self, slots: Array) -> None:
         """Begin a new episode in each of these environments."""
         if len(slots):
-            self._seeds[slots] = (self._first_seed + self.episodes + np.arange(len(slots))) % SEEDS
+            self._restore()
+            seeds = (self._first_seed + self.episodes + np.arange(len(slots))) % SEEDS
+            with self._driving(slots, seeds, stepping=False):
+                states = self.backend.reset(slots, seeds)
             self.episodes += len(slots)
-            states = self.backend.reset(slots, self._seeds[slots])
-            self._check(slots, states)
-            self.states[slots] = self._first_states[slots] = states
-            self.lengths[slots], self._returns[slots], self.running[slots] = 0, 0, True
+            self._seeds[slots], self.states[slots], self._first_states[slots] = (
+                seeds,
+                states,
+                states,
+            )
+            self.lengths[slots], self._returns[slots], self._running[slots] = 0, 0, True
 
     def step(self, slots: Array, actions: Array) -> Outcome:
         """One step in each of these running environments. An episode that ends is not reset."""
-        states, rewards, terminated, truncated = self.backend.step(slots, actions)
+        self._restore()
+        with self._driving(slots, self._seeds[slots], stepping=True):
+            states, rewards, terminated, truncated = self.backend.step(slots, actions)
         self.steps += len(slots)
-        self._check(slots, states, rewards)
         lengths = self.lengths[slots]
         if lengths.max() >= self._actions.shape[1]:
             self._actions = np.hstack([self._actions, np.zeros_like(self._actions)])
@@ -83,19 +97,22 @@ class Environments(Resumable):
         ended = terminated | truncated
         if ended.any():
             over = slots[ended]
-            self.running[over] = False
+            self._running[over] = False
             records = self._returns[over], self.lengths[over], truncated[ended]
             self._finished += map(Episode, *(column.tolist() for column in records))
         return Outcome(states, rewards, terminated, truncated)
 
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
-        """If the block raises, the episodes stand as they did before it."""
-        before = self.state_dict()
+        """If the block raises, the episodes stand as before it. Their next use replays them."""
+        self._restore()
+        before, finished = self.state_dict(), list(self._finished)
         try:
             yield
         except BaseException:
+            self._simulators.fall_out_of_step()
             super().load_state_dict(before)
+            self._finished = finished
             raise
 
     def rewind(self) -> None:
@@ -103,8 +120,8 @@ class Environments(Resumable):
         self.episodes = 0
 
     def abandon(self, slots: Array) -> None:
-        self.censored |= bool(self.running[slots].any())
-        self.running[slots] = False
+        self.censored |= bool(self._running[slots].any())
+        self._running[slots] = False
 
     def take_finished(self) -> list[Episode]:
         """The episodes that have ended since the last call.
@@ -115,29 +132,64 @@ class Environments(Resumable):
         return [] if self.censored else finished
 
     def close(self) -> None:
-        self.backend.close()
-
-    def _check(self, slots: Array, states: Array, rewards: Array | None = None) -> None:
-        arrays = self.spaces.format.unpack(states)
-        if self.spaces.format.masked and not (legal := arrays.pop().any(1)).all():
-            raise self._fault("an action mask with no legal action", slots[legal.argmin()])
-        for what, values in [*(("an observation", a) for a in arrays), ("a reward", rewards)]:
-            if values is not None and values.dtype.kind == "f" and not np.isfinite(values).all():
-                place = tuple(np.argwhere(~np.isfinite(values))[0])
-                raise self._fault(f"{what} of {values[place]}", slots[place[0]])
-
-    def _fault(self, what: str, slot: int) -> UsageError:
-        return UsageError(
-            f"{self.source.name} gave {what} at step {self.steps} (environment {slot}, reset with "
-            f"seed {self._seeds[slot]}). Fix the environment; saved checkpoints are unharmed."
-        )
+        """A later use opens them again."""
+        self._simulators.close()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        if self.running.any() and not self._replay(np.flatnonzero(self.running)):
-            self.running[:] = False
+        self._simulators.fall_out_of_step()
+        self._restore()
+
+    def _report_findings(self, new_run: bool) -> None:
+        found = self.backend.found
+        if found.drifting_wrapper:
+            problem = (
+                f"{found.drifting_wrapper} rescales {self.task} by running statistics that are not "
+                "saved, so returns and a loaded policy would be wrong. Leave it out: the learner "
+                "scales observations and rewards itself."
+            )
+            if new_run:
+                self.close()
+                raise UsageError(problem)
+            warnings.warn(problem, stacklevel=2)
+        if found.left_out and new_run:
             warnings.warn(
-                f"{self.source.name} did not repeat its episodes from their seeds and actions. "
+                f"{self.task}: the policy does not see {', '.join(found.left_out)}, which cannot "
+                "be read. If it matters, wrap the environment to give it as numbers.",
+                stacklevel=2,
+            )
+
+    @contextmanager
+    def _driving(self, slots: Array, seeds: Array, stepping: bool) -> Iterator[None]:
+        """After an error, some simulators may have moved and others not."""
+        try:
+            yield
+        except BaseException as error:
+            self._simulators.fall_out_of_step()
+            if not isinstance(error, Misfit):
+                raise
+            where = f"step {self.lengths[slots[error.row]] + 1}" if stepping else "the reset"
+            step = self.steps + stepping * len(slots)
+            when = f"at step {step} ({where} of the episode with seed {seeds[error.row]})"
+            raise error.blamed_on(self.task, when) from None
+
+    def _restore(self) -> None:
+        """Bring the simulators back to the running episodes, if anything has moved them."""
+        if self._simulators.in_step:
+            return
+        try:
+            self._simulators.take_turn()
+            same = not self._running.any() or self._replay(np.flatnonzero(self._running))
+        except Misfit:
+            same = False  # these steps once passed the gate
+        except BaseException:
+            self._simulators.fall_out_of_step()
+            raise
+        if not same:
+            self._running[:] = False
+            self._simulators.take_turn()  # a misfit closes workers
+            warnings.warn(
+                f"{self.task} did not repeat its episodes from their seeds and actions. "
                 "Fresh episodes start, so the run will differ from an unbroken one.",
                 stacklevel=2,
             )

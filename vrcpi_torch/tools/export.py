@@ -2,12 +2,16 @@
 
 import json
 import logging
+import math
 import warnings
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from vrcpi_torch.data.states import Leaf
+from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.system.files import PathLike, replacing, require_suffix
 from vrcpi_torch.system.imports import require_extra
@@ -18,12 +22,31 @@ SUFFIXES = (".onnx", ".pt2", ".pt")
 class _Program(torch.nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self._mixture, self._format = policy.mixture, policy.spaces.format
+        self._mixture, self._spaces = policy.mixture, policy.spaces
+        self._origins = [_origin(leaf) for leaf in policy.format.leaves]
+        self._entries = _mask_entries(policy.spaces) if policy.spaces.mask_leaves else None
 
     def forward(self, *arrays: Tensor) -> Tensor:
-        flat = [array.reshape(array.shape[0], -1) for array in arrays]
-        masks = flat.pop() if self._format.masked else None
-        return self._mixture.in_one_pass(self._format.inputs(flat, masks))[0]
+        spaces, flat = self._spaces, [array.reshape(array.shape[0], -1) for array in arrays]
+        masks = flat.pop() if spaces.needs_masks else None
+        if self._entries is not None:
+            given = torch.cat([flat[i] != 0 for i in spaces.mask_leaves], 1)
+            masks = given[:, self._entries].all(2)
+        pairs = zip(flat, self._origins, strict=True)
+        flat = [array if origin is None else array - origin for array, origin in pairs]
+        return self._mixture.in_one_pass(spaces.format.inputs(flat, masks))[0]
+
+
+def _origin(leaf: Leaf) -> Tensor | None:
+    """In 64 bits, as the input must then be."""
+    return torch.from_numpy(np.array(leaf.origin)) if leaf.origin else None
+
+
+def _mask_entries(spaces: Spaces) -> Tensor:
+    """(A, axes): the entries of the observation's mask that each action needs."""
+    size = sum(math.prod(spaces.format.leaves[i].shape) for i in spaces.mask_leaves)
+    needs = ~spaces.actions.joint_masks(~np.eye(size, dtype=bool))
+    return torch.from_numpy(needs.T.nonzero()[1].reshape(len(spaces.actions), -1))
 
 
 def require_exporter(path: PathLike) -> Path:
@@ -60,9 +83,11 @@ def _examples(policy: Policy) -> dict[str, Tensor]:
         name = ".".join(["observation", *map(str, leaf.path)])
         if leaf.sizes:
             examples[name] = torch.tensor([leaf.starts] * 2).view(2, *leaf.shape)
+        elif (origin := _origin(leaf)) is not None:
+            examples[name] = origin.repeat(2).view(2, *leaf.shape)
         else:
-            examples[name] = torch.zeros(2, *leaf.shape, dtype=getattr(torch, leaf.dtype))
-    if format.masked:
+            examples[name] = torch.ones(2, *leaf.shape, dtype=getattr(torch, leaf.dtype))
+    if policy.spaces.needs_masks:
         examples["action_mask"] = torch.ones(2, format.actions, dtype=torch.bool)
     return examples
 

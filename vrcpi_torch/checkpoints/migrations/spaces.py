@@ -1,7 +1,12 @@
-"""What format 4 changes in the spaces."""
+"""What format 4 changes in the spaces and the running episodes."""
 
 from typing import Any
 
 
 def migrate(record: dict[str, Any]) -> None:
-    """In place."""
+    """In place. A policy that was trained without masks goes on so, wherever some are found now."""
+    spaces = record["spaces"]
+    spaces |= {"mask_leaves": (), "ignores_masks": not spaces["masked"]}
+    if "learner" in record:
+        envs = record["learner"]["envs"]
+        envs["_running"] = envs.pop("running")

@@ -1,89 +1,134 @@
 """The back end that runs in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.envs.backends.base import Outcome
+from vrcpi_torch.data.states import Leaf
+from vrcpi_torch.envs import gate, inspection, layout, masks
+from vrcpi_torch.envs.backends.base import Findings, OneCopyOnly, Outcome
+from vrcpi_torch.envs.gate import Misfit
+from vrcpi_torch.envs.inspection import Env
 from vrcpi_torch.envs.observations import copy_leaves
-from vrcpi_torch.envs.source import Env, EnvSource
+from vrcpi_torch.envs.source import SEEDS, EnvSource
 from vrcpi_torch.envs.spaces import Spaces
-from vrcpi_torch.errors import UsageError
+from vrcpi_torch.errors import first_line
+
+LOOKS = 12  # resets that show by how little float64 observations differ
 
 
 class LocalBackend:
     def __init__(self, source: EnvSource, count: int, seed: int, first: Env | None = None) -> None:
-        """`seed` is for a first reset, which shows whether the environment has masks."""
+        """`seed` is for a first reset, which shows the masks and the size of the observations."""
         self._source, self._restart = source, source.restart_function()
         first = source.make() if first is None else first
-        self._envs = [first]
-        self.time_limit = first.spec.max_episode_steps if first.spec else None
-        _, info = first.reset(seed=seed)
-        self._has_mask_method = first.has_wrapper_attr("action_masks")
-        masked = source.config.masks and (self._has_mask_method or "action_mask" in info)
-        self.spaces = Spaces.of(
-            first.observation_space, first.action_space, masked, source.config.grid
+        self.envs, self.closed = [first], False
+        with ExitStack() as on_error:
+            on_error.callback(self.close)
+            task, leaves = inspection.task_name(first), layout.leaves_of(first.observation_space)
+            actions = Table.of(first.action_space, source.config.grid)
+            while len(self.envs) < count:
+                self._add_copy(task)
+            try:
+                spaces = self._look(leaves, actions, seed)
+            except Misfit as misfit:
+                raise misfit.blamed_on(task, "at step 0, in its first reset") from None
+            on_error.pop_all()
+        self.found = Findings(
+            task,
+            spaces,
+            inspection.own_time_limit(first),
+            layout.left_out(first.observation_space),
+            inspection.drifting_wrapper(first),
         )
-        table = self.spaces.actions.table
+        table = actions.table
         self._actions = table.tolist() if isinstance(first.action_space, Discrete) else table
-        self._envs += [source.make() for _ in range(count - 1)]
-        if len({id(env.unwrapped) for env in self._envs}) < count:
-            raise UsageError(
-                f"{source.name} returned the same environment twice. Make a new one in each call, "
-                "or use only one: num_envs=1."
-            )
+
+    def adopt(self, spaces: Spaces) -> None:
+        self._spaces = spaces
 
     def reset(self, slots: Array, seeds: Array) -> Array:
-        seen = []
-        for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
-            env, options = self._envs[slot], self._source.config.restart_options
+        seen, function = [], "reset" if self._restart is None else "the restart function"
+        for row, (slot, seed) in enumerate(zip(slots.tolist(), seeds.tolist(), strict=True)):
+            env, options = self.envs[slot], self._source.config.restart_options
             start = env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
             if self._restart is not None:
                 start = self._restart(env, np.random.default_rng([seed, 1]))
-            if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], dict)):
-                raise UsageError("reset and restart functions must return (observation, info).")
-            seen.append(self._observe(slot, *start, terminated=False))
+            observation, info = gate.unpacked(start, gate.RESET, function, row)
+            seen.append(self._observe(env, observation, info, False, row))
         return self._pack(seen)
 
     def step(self, slots: Array, actions: Array) -> Outcome:
-        seen, count = [], len(slots)
-        rewards, ended, cut = np.empty(count), np.empty(count, bool), np.empty(count, bool)
-        for i, (slot, index) in enumerate(zip(slots.tolist(), actions.tolist(), strict=True)):
-            action = self._actions[index]
-            observation, reward, terminated, cut[i], info = self._envs[slot].step(
-                action if isinstance(action, int) else np.array(action)
-            )
-            rewards[i] = reward.item() if isinstance(reward, np.ndarray) else reward
-            ended[i] = terminated
-            seen.append(self._observe(slot, observation, info, terminated))
-        return Outcome(self._pack(seen), rewards, ended, cut)
+        seen, rewards, flags = [], [], []
+        for row, (slot, index) in enumerate(zip(slots.tolist(), actions.tolist(), strict=True)):
+            env, action = self.envs[slot], self._actions[index]
+            result = env.step(action if isinstance(action, int) else np.array(action))
+            observation, reward, ended, cut, info = gate.unpacked(result, gate.STEP, "step", row)
+            ended = gate.read_flag(ended, "terminated", row)
+            flags.append((ended, gate.read_flag(cut, "truncated", row)))
+            rewards.append(reward)
+            seen.append(self._observe(env, observation, info, ended, row))
+        terminated, truncated = np.array(flags).T
+        states = self._pack(seen, terminated)
+        return Outcome(states, gate.read_rewards(rewards), terminated, truncated)
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        self.closed = True
+        while self.envs:
+            self.envs.pop().close()
+
+    def _add_copy(self, task: str) -> None:
+        try:
+            env = self._source.make()
+        except Exception as error:
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            raise OneCopyOnly.because(f"{task} cannot be made once more ({cause})") from error
+        if env.unwrapped is self.envs[0].unwrapped:
+            self.envs = []  # it is the user's, and stays open
+            raise OneCopyOnly.because(
+                f"The function returned the same {task} twice. Make a new one in each call"
+            )
+        self.envs.append(env)
+
+    def _look(self, leaves: list[Leaf], actions: Table, seed: int) -> Spaces:
+        env, seen = self.envs[0], []
+        for look in range(LOOKS):
+            start = env.reset(seed=(seed + look) % SEEDS)
+            observation, info = gate.unpacked(start, gate.RESET, "reset")
+            seen.append(copy_leaves(leaves, observation))
+            if all(array.dtype != np.float64 for array in seen[0]):
+                break
+        in_info = bool(masks.name_among(info))
+        self._mask_attribute = masks.mask_attribute(env, in_info or bool(masks.mask_leaves(leaves)))
+        leaves = layout.fitted(leaves, list(zip(*seen, strict=True)))
+        beside = in_info or bool(self._mask_attribute)
+        return Spaces.of(leaves, actions, self._source.config.masks, beside)
 
     def _observe(
-        self, slot: int, observation: Any, info: dict[str, Any], terminated: bool
-    ) -> list[Array]:
-        arrays = copy_leaves(self.spaces.format.leaves, observation)
-        if self.spaces.format.masked:
-            arrays.append(self._mask(slot, info, terminated))
-        return arrays
+        self, env: Env, observation: Any, info: Mapping[str, Any], terminated: bool, row: int
+    ) -> list[Any]:
+        """Copies of the leaves, and then of the mask if one is needed."""
+        leaves = copy_leaves(self._spaces.format.leaves, observation, row)
+        return [*leaves, None if terminated else self._mask(env, info, row)]
 
-    def _mask(self, slot: int, info: dict[str, Any], terminated: bool) -> Array:
-        if terminated:  # nothing is chosen there, so an empty or missing mask is no fault
-            return np.ones(len(self.spaces.actions), bool)
-        if self._has_mask_method:
-            mask = self._envs[slot].get_wrapper_attr("action_masks")()
-        elif (mask := info.get("action_mask")) is None:
-            raise UsageError(f"{self._source.name} must give info['action_mask'] at every step.")
-        flat = np.hstack(mask) if isinstance(mask, tuple) else np.ravel(mask)
-        return np.asarray(self.spaces.actions.joint_masks(flat[None])[0])
+    def _mask(self, env: Env, info: Mapping[str, Any], row: int) -> Array | None:
+        spaces, key = self._spaces, masks.name_among(info) if info else None
+        if not spaces.needs_masks:
+            if key and not (spaces.format.masked or spaces.ignores_masks):
+                raise Misfit(f"info[{key!r}]", "a mask must also come with every reset", row)
+            return None
+        if self._mask_attribute:
+            mask = env.get_wrapper_attr(self._mask_attribute)
+            return masks.flat_mask(mask() if callable(mask) else mask, row)
+        if key is None:
+            raise Misfit("no info['action_mask']", "it must come with every reset and step", row)
+        return masks.flat_mask(info[key], row)
 
-    def _pack(self, seen: Sequence[list[Array]]) -> Array:
-        arrays = [np.array(column) for column in zip(*seen, strict=True)]
-        masks = arrays.pop() if self.spaces.format.masked else None
-        return self.spaces.pack(arrays, masks)
+    def _pack(self, seen: Sequence[list[Any]], terminated: Array | None = None) -> Array:
+        *batch, given = zip(*seen, strict=True)
+        return self._spaces.pack(batch, given if self._spaces.needs_masks else None, terminated)

@@ -4,8 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.envs.backends.base import Outcome
+from vrcpi_torch.envs import layout
+from vrcpi_torch.envs.backends.base import Findings, Outcome
+from vrcpi_torch.envs.gate import read_rewards
+from vrcpi_torch.envs.inspection import NO_LIMIT, with_arguments
+from vrcpi_torch.envs.masks import name_among
 from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.envs.observations import copy_leaves
 from vrcpi_torch.envs.source import EnvSource
@@ -32,33 +37,50 @@ class PoolBackend:
         name = config.id if config.id in known else registered_id(config.id)
         if name not in known:
             raise UsageError(f"EnvPool has no {name!r}. {suggestion(name, known)}")
-        # One step past ours, because at its own limit EnvPool hides a termination.
-        self.time_limit = config.max_steps or envpool.make_spec(name).config.max_episode_steps
+        task, kwargs = with_arguments(name, config.kwargs, {}), dict(config.kwargs)
+        own = kwargs.pop("max_episode_steps", envpool.make_spec(name).config.max_episode_steps)
+        own = own if own < NO_LIMIT else 0
+        self.closed = False
         self._pool = pool = envpool.make_gymnasium(
             name,
             num_envs=count,
             num_threads=config.workers or 0,
             seed=seed % 2**30,  # it adds each environment's number, in 32 bits
-            **{"max_episode_steps": min(self.time_limit + 1, 2**31 - 1)} | config.kwargs,
+            # One step past the limit, because at its own EnvPool hides a termination.
+            max_episode_steps=min((config.max_steps or own or NO_LIMIT) + 1, NO_LIMIT),
+            **kwargs,
         )
-        masked = config.masks and "action_mask" in pool.reset()[1]
-        self.spaces = Spaces.of(pool.observation_space, pool.action_space, masked, config.grid)
+        self._time_limit = None if config.max_steps else own
+        self._lengths = np.zeros(count, np.int64)
+        observations, info = pool.reset()
+        self._mask_key = name_among(info)
+        leaves = layout.leaves_of(pool.observation_space)
+        leaves = layout.fitted(leaves, copy_leaves(leaves, observations))
+        actions = Table.of(pool.action_space, config.grid)
+        spaces = Spaces.of(leaves, actions, config.masks, bool(self._mask_key))
+        self.found = Findings(task, spaces, own, layout.left_out(pool.observation_space))
+
+    def adopt(self, spaces: Spaces) -> None:
+        self._spaces = spaces
 
     def reset(self, slots: Array, seeds: Array) -> Array:
-        observations, info = self._pool.reset(slots.astype(np.int32))
-        return self._pack(observations, info, np.zeros(len(slots), bool))
+        self._lengths[slots] = 0
+        return self._pack(*self._pool.reset(slots.astype(np.int32)))
 
     def step(self, slots: Array, actions: Array) -> Outcome:
         observations, rewards, terminated, truncated, info = self._pool.step(
-            self.spaces.actions.table[actions], slots.astype(np.int32)
+            self._spaces.actions.table[actions], slots.astype(np.int32)
         )
+        self._lengths[slots] += 1
+        truncated = truncated | (self._lengths[slots] == self._time_limit)
         states = self._pack(observations, info, terminated)
-        return Outcome(states, rewards.astype(np.float64), terminated, truncated)
+        return Outcome(states, read_rewards(rewards), terminated, truncated)
 
     def close(self) -> None:
+        self.closed = True
         self._pool.close()
 
-    def _pack(self, observations: Any, info: dict[str, Any], terminated: Array) -> Array:
-        format = self.spaces.format
-        masks = (info["action_mask"] != 0) | terminated[:, None] if format.masked else None
-        return self.spaces.pack(copy_leaves(format.leaves, observations), masks)
+    def _pack(self, observations: Any, info: Any, terminated: Array | None = None) -> Array:
+        spaces = self._spaces
+        masks = info[self._mask_key] if spaces.needs_masks else None
+        return spaces.pack(copy_leaves(spaces.format.leaves, observations), masks, terminated)

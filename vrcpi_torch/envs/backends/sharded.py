@@ -1,7 +1,8 @@
 """A back end whose environments are spread over workers, each of which runs a local one."""
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import cloudpickle
@@ -9,8 +10,9 @@ import gymnasium
 import numpy as np
 
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.envs.backends.base import Outcome
+from vrcpi_torch.envs.backends.base import Findings, OneCopyOnly, Outcome
 from vrcpi_torch.envs.backends.local import LocalBackend
+from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.spaces import Spaces
@@ -48,14 +50,11 @@ class Shard:
         if spec is not None and ":" not in source.config.id:
             gymnasium.registry.setdefault(spec.id, spec)  # the user's script may have registered it
         self._backend: LocalBackend = LocalBackend(source, count, seed)
-        return self._backend.spaces, self._backend.time_limit
+        return self._backend.found
 
 
 class ShardedBackend:
     """Environment i is number i // W of worker i % W."""
-
-    spaces: Spaces
-    time_limit: int | None
 
     def __init__(
         self, source: EnvSource, count: int, seed: int, start_worker: Callable[[], Worker]
@@ -65,7 +64,20 @@ class ShardedBackend:
         workers = min(count, source.config.workers or usable_cores())
         self._workers = [start_worker() for _ in range(workers)]
         shares = [(recipe, len(range(i, count, workers)), seed) for i in range(workers)]
-        self.spaces, self.time_limit = self._call("open", self._workers, shares)[0]
+        self.closed = False
+        with self._closed_on_error():
+            answers = _answers("open", self._workers, shares)
+            errors = [answer for answer in answers if isinstance(answer, Exception)]
+            if 0 < len(errors) < workers and not isinstance(errors[0], UsageError):
+                cause = str(errors[0]).strip().rpartition("\n")[2]
+                raise OneCopyOnly.because(f"Only some workers could make the environment ({cause})")
+            if errors:
+                raise errors[0]
+        self.found: Findings = answers[0]
+
+    def adopt(self, spaces: Spaces) -> None:
+        with self._closed_on_error():
+            _answers("adopt", self._workers, [(spaces,)] * len(self._workers))
 
     def reset(self, slots: Array, seeds: Array) -> Array:
         answers, order = self._scatter("reset", slots, seeds)
@@ -76,6 +88,7 @@ class ShardedBackend:
         return Outcome(*(np.concatenate(column)[order] for column in zip(*answers, strict=True)))
 
     def close(self) -> None:
+        self.closed = True
         for worker in self._workers:
             worker.close()
 
@@ -84,18 +97,25 @@ class ShardedBackend:
         local, owners = np.divmod(slots, len(self._workers))
         busy = np.unique(owners)
         shares = [(local[owners == i], values[owners == i]) for i in busy]
-        answers = self._call(method, [self._workers[i] for i in busy], shares)
-        return answers, np.argsort(np.argsort(owners, kind="stable"))
-
-    def _call(self, method: str, workers: Sequence[Worker], shares: Sequence[Any]) -> list[Any]:
-        try:
-            for worker, arguments in zip(workers, shares, strict=True):
-                worker.ask(method, *arguments)
-            answers = [worker.answer() for worker in workers]
-            for answer in answers:
+        with self._closed_on_error():
+            answers = _answers(method, [self._workers[i] for i in busy], shares)
+            for i, answer in zip(busy, answers, strict=True):
+                if isinstance(answer, Misfit):
+                    answer.row = int(np.flatnonzero(owners == i)[answer.row])
                 if isinstance(answer, Exception):
                     raise answer
-            return answers
+        return answers, np.argsort(np.argsort(owners, kind="stable"))
+
+    @contextmanager
+    def _closed_on_error(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException:
             self.close()  # unread answers would be taken for those to later questions
             raise
+
+
+def _answers(method: str, workers: Sequence[Worker], shares: Sequence[Any]) -> list[Any]:
+    for worker, arguments in zip(workers, shares, strict=True):
+        worker.ask(method, *arguments)
+    return [worker.answer() for worker in workers]
