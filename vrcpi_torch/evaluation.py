@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vrcpi_torch.checkpoints.trust import Trust, require_trust
+from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.envs.backends.base import OneCopyOnly
 from vrcpi_torch.envs.source import EnvFactory, EnvSource
 from vrcpi_torch.envs.spaces import Spaces
@@ -127,7 +127,5 @@ def evaluate(
     trust: Trust = False,
 ) -> Evaluation:
     """Greedy and stochastic returns, on the policy's own environment unless `env` is given."""
-    source = EnvSource.of(policy.config.env, env).without_restarts()
-    require_trust(source.user_names(besides=env), trust)
-    with closing(Evaluator(source, episodes, seed)) as evaluator:
+    with closing(Evaluator(policy.source(trust, env), episodes, seed)) as evaluator:
         return evaluator(policy)

@@ -8,13 +8,14 @@ import numpy as np
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints import archive
 from vrcpi_torch.checkpoints.archive import Record
-from vrcpi_torch.checkpoints.trust import Trust, require_trust
+from vrcpi_torch.checkpoints.trust import Trust, require_trusted
 from vrcpi_torch.config import Config
 from vrcpi_torch.data.mixture import Mixture, sample_actions
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.masks import given_masks
 from vrcpi_torch.envs.observations import as_batch
+from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.oracles.base import Oracle
@@ -37,6 +38,18 @@ class Policy:
     def format(self) -> StateFormat:
         """The format that gives inputs on this policy's device."""
         return self.mixture.policy_class.format
+
+    def source(
+        self,
+        trust: Trust,
+        env: str | EnvFactory | None = None,
+        restart: Restart | None = None,
+        restarts: bool = False,
+    ) -> EnvSource:
+        """Its environment, or `env`. With `restarts`, episodes start as in training."""
+        require_trusted(self.config, trust, env=env, restart=restart if restarts else False)
+        source = EnvSource.of(self.config.env, env, restart)
+        return source if restarts else source.without_restarts()
 
     def on_host(self) -> "Policy":
         kind = cast(type[Oracle], type(self.mixture.policy_class))
@@ -126,7 +139,7 @@ def load_policy(
     """
     record = archive.read(path, BEST)
     config = Config.from_dict(record["config"])
-    require_trust([] if oracle else config.oracle.user_names(), trust)
+    require_trusted(config, trust, oracle=oracle)
     policy = Policy.restored(record, oracle)
     if config.env.backend == "ray":  # evaluating it should not need the cluster
         policy.config = config.with_values({"env.backend": "local"})
