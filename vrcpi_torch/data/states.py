@@ -112,6 +112,11 @@ class StateFormat:
         """The reverse of `pack`, as flat views of `rows`."""
         return [rows[:, span].view(dtype) for span, dtype in self._spans]
 
+    def origins(self) -> list[float]:
+        """What has been subtracted from each of the `reals`."""
+        numbers = (leaf for leaf in self.leaves if not leaf.sizes)
+        return [each for leaf in numbers for each in leaf.origin or [0] * math.prod(leaf.shape)]
+
     def legal(self, rows: Array) -> Array:
         """(N, A): which actions are legal in each state."""
         return self.unpack(rows)[-1] if self.masked else np.ones((len(rows), self.actions), bool)
