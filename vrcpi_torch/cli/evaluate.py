@@ -6,10 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from vrcpi_torch.cli.opening import Opened, read_options
+from vrcpi_torch.checkpoints.trust import Trust
+from vrcpi_torch.cli.opening import open_policy, read_options
 from vrcpi_torch.cli.options import EvaluateOptions
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import evaluate
+from vrcpi_torch.policy import Policy
 from vrcpi_torch.system.files import replacing, require_suffix, write_text
 from vrcpi_torch.theory.bounds import lemma_4, lemma_7
 from vrcpi_torch.tools import video
@@ -20,8 +22,8 @@ def run(words: Sequence[str]) -> int:
     options = read_options(EvaluateOptions, words)
     output = require_suffix(options.output, ".json") if options.output else None
     clip = require_suffix(options.video, ".gif") if options.video else None
-    opened = Opened(options, words)
-    policy, source = opened.policy, opened.source(restarts=options.certify)
+    policy, trust = open_policy(options, words)
+    source = policy.source(trust, restarts=options.certify)
     if (options.d_infinity or options.c_infinity) and not options.certify:
         raise UsageError("d_infinity and c_infinity apply to a certificate. Add certify=true.")
     if options.c_infinity and (source.config.restart or source.config.restart_options):
@@ -39,11 +41,11 @@ def run(words: Sequence[str]) -> int:
 
     if options.describe:
         print(policy.describe())
-    evaluation = evaluate(policy, episodes=options.episodes, seed=options.seed, trust=True)
+    evaluation = evaluate(policy, episodes=options.episodes, seed=options.seed, trust=trust)
     print(evaluation)
     results = evaluation.to_dict()
     if options.certify:
-        results["certificate"] = _certify(opened, options)
+        results["certificate"] = _certify(policy, trust, options)
     if output:
         write_text(output, json.dumps(results, indent=2) + "\n")
     if clip:
@@ -56,9 +58,9 @@ def run(words: Sequence[str]) -> int:
     return 0
 
 
-def _certify(opened: Opened, options: EvaluateOptions) -> dict[str, Any]:
-    gamma = opened.policy.config.algo.gamma
-    found = certify(opened.policy, episodes=options.certify_episodes, seed=options.seed, trust=True)
+def _certify(policy: Policy, trust: Trust, options: EvaluateOptions) -> dict[str, Any]:
+    gamma = policy.config.algo.gamma
+    found = certify(policy, episodes=options.certify_episodes, seed=options.seed, trust=trust)
     print(
         "functional gap {:.4g} (95%: {:.4g} to {:.4g})".format(found.gap, *found.ci95),
         f"at γ = {gamma}, from {found.episodes} episodes; {found.truncated} met a time limit.\n"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vrcpi_torch.cli.opening import Opened, read_options
+from vrcpi_torch.cli.opening import open_policy, read_options
 from vrcpi_torch.cli.options import ExportOptions
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import evaluate
@@ -15,19 +15,12 @@ def run(words: Sequence[str]) -> int:
     if options.output is None:
         raise UsageError("Name the file to write, as in output=policy.onnx.")
     output = require_exporter(options.output)
-    opened = Opened(options, words)
-    policy = opened.policy
+    policy, trust = open_policy(options, words)
     if options.distil:
-        student = distil(
-            policy,
-            opened.source(restarts=True),
-            options.distil,
-            options.distil_steps,
-            options.depth,
-            options.seed,
-        )
+        source, steps = policy.source(trust, restarts=True), options.distil_steps
+        student = distil(policy, source, options.distil, steps, options.depth, options.seed)
         for name, each in {"The mixture": policy, f"One {options.distil}": student}.items():
-            scores = evaluate(each, episodes=options.episodes, seed=options.seed, trust=True)
+            scores = evaluate(each, episodes=options.episodes, seed=options.seed, trust=trust)
             print(f"{name}:\n{scores}")
         policy = student
     examples = export(policy, output)
