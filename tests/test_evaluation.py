@@ -1,10 +1,13 @@
+import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.wrappers import TimeLimit
 from scipy import stats
 
 from tests import zoo
 from tests.support import agent_for
 from vrcpi_torch import VRCPI
+from vrcpi_torch.envs import vector
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.theory.intervals import mean_interval
 
@@ -29,7 +32,34 @@ def test_an_endless_episode_stops_at_a_stated_cap():
     assert "1 met a time limit (cap: 10,000 steps)" in str(result)
 
 
-def test_max_steps_replaces_the_environments_own_limit():
-    for limit in (50, 300):
-        policy = agent_for("MountainCar-v0", {"env.max_steps": limit}).policy
-        assert evaluate(policy, episodes=1).greedy.returns == [-limit]
+class SkipsFrames(gym.Wrapper):
+    def step(self, action):
+        for _ in range(4):
+            observation, _, terminated, truncated, info = super().step(action)
+            if terminated or truncated:
+                break
+        return observation, 1, terminated, truncated, info
+
+
+@pytest.mark.parametrize(
+    ("env", "values", "length", "cap"),
+    [
+        ("MountainCar-v0", {"env.max_steps": 50}, 50, 50),
+        ("MountainCar-v0", {"env.max_steps": 300}, 300, 300),
+        (lambda: gym.make("MountainCar-v0"), {"env.max_steps": 300}, 300, 300),
+        ("MountainCar-v0", {"env.max_steps": 8, "env.wrappers": [f"{__name__}:SkipsFrames"]}, 8, 8),
+        ("MountainCar-v0", {}, 200, None),
+        (lambda: zoo.Counter(7, truncate=True), {}, 7, None),
+        (lambda: TimeLimit(zoo.Counter(10**9), 500), {}, 500, 500),
+        ("CliffWalking-v1", {"env.backend": "envpool"}, 400, 400),
+        ("MountainCar-v0", {"env.backend": "envpool"}, 200, None),
+    ],
+)
+def test_the_users_time_limit_wins_and_ours_is_named_only_when_it_cuts(
+    env, values, length, cap, monkeypatch
+):
+    monkeypatch.setattr(vector, "DEFAULT_TIME_LIMIT", 400)
+    result = evaluate(agent_for(env, values).policy, env, episodes=1, trust=True)
+    assert (abs(result.greedy.mean), result.greedy.cap) == (length, cap)
+    assert "1 met a time limit" in str(result)
+    assert ("cap" in str(result)) == bool(cap)

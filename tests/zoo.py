@@ -109,9 +109,12 @@ class MaskedByMethod(Masked):
 
 
 class AnySpaces(Counter):
-    def __init__(self, observations, actions):
+    def __init__(self, observations, actions, masked=False):
         super().__init__()
-        self.observation_space, self.action_space = observations, actions
+        self.observation_space, self.action_space, self.masked = observations, actions, masked
+
+    def info(self):
+        return {"action_mask": np.arange(self.action_space.n) != self.t % 2} if self.masked else {}
 
     def observe(self):
         self.observation_space.seed(int(self.np_random.integers(100)))
@@ -119,6 +122,63 @@ class AnySpaces(Counter):
 
     def reward(self, action):
         return self.np_random.random()
+
+
+class Bit(Counter):
+    """Ten steps, each of which pays for repeating a bit that is shown as one of two `values`."""
+
+    def __init__(self, space, values):
+        super().__init__(length=10)
+        self.observation_space, self.values = space, values
+
+    def observe(self):
+        self.bit = int(self.np_random.integers(2))
+        return self.values[self.bit]
+
+    def reward(self, action):
+        return float(action == self.bit)
+
+
+class MaskedIn(Counter):
+    """One of its four actions is illegal, and its mask is in the given `place`."""
+
+    action_space = spaces.Discrete(4)
+
+    def __init__(self, place):
+        super().__init__()
+        self.place = place
+        parts = spaces.Dict(action_mask=spaces.Box(0, 1, (4,)), t=Counter.observation_space)
+        own = {"observation": parts, "nested": spaces.Dict(player=parts)}
+        self.observation_space = own.get(place, Counter.observation_space)
+
+    def mask(self):
+        return np.arange(4) != self.t % 4
+
+    def observe(self):
+        parts = {"action_mask": self.mask().astype(np.float32), "t": super().observe()}
+        self.action_mask = self.mask() if self.place in ("attribute", "observation") else None
+        self.action_masks = self.mask().tolist() if self.place == "property" else None
+        return {"observation": parts, "nested": {"player": parts}}.get(self.place, parts["t"])
+
+    def info(self):
+        return {"action_masks": self.mask()} if self.place == "info" else {}
+
+    def reward(self, action):
+        assert self.mask()[action], f"illegal action {action}"
+        return float(action)
+
+
+class Changed(gym.Wrapper):
+    """Passes the result of its step number `at`, or of every step, through `change`."""
+
+    def __init__(self, env, change, at=None):
+        super().__init__(env)
+        self.change, self.at, self.total = change, at, 0
+
+    def step(self, action):
+        result = super().step(action)
+        self.total += 1
+        return self.change(result) if self.at in (None, self.total) else result
 
 
 class Faulty(Counter):

@@ -59,6 +59,16 @@ def test_keyword_arguments_and_wrappers():
     assert agent.learn(1).policy.probabilities(np.zeros((3, 64))).shape == (4,)
 
 
+def test_a_wrappers_shape_may_be_a_list_and_its_refusal_is_one_line():
+    def shape_of(shape):
+        wrappers = [{"name": "ReshapeObservation", "shape": shape}]
+        return environments("CartPole-v1", 1, wrappers=wrappers).spaces.format.leaves[0].shape
+
+    assert shape_of([2, 2]) == (2, 2)
+    with pytest.raises(UsageError, match="ReshapeObservation does not fit"):
+        shape_of([3, 2])
+
+
 @pytest.mark.parametrize("name", ["Garnet", "CombinationLock", "AliasedCorridor"])
 def test_shipped_environments_pass_gymnasiums_check(name):
     check_env(gym.make(f"vrcpi/{name}-v0").unwrapped)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from tests import zoo
 from tests.support import agent_for
 from vrcpi_torch import VRCPI, load_policy
+from vrcpi_torch.tools.export import export
 
 IMAGE = spaces.Box(0, 255, (12, 12, 3), np.uint8)
 PAIR = spaces.Dict(k=spaces.Discrete(3, start=-1), x=spaces.Box(999, 1001, (2,)))
@@ -48,6 +49,26 @@ def test_exported_programs_give_the_policys_probabilities(vrcpi, env, values, sp
         for probabilities in (session.run(["probabilities"], feed)[0], from_torch):
             assert probabilities == pytest.approx(expected, abs=1e-5)
             assert masks is None or not probabilities[~masks].any()
+
+
+def test_an_export_reads_large_numbers_digits_and_masks_in_the_observation():
+    space = spaces.Dict(
+        action_mask=spaces.MultiBinary(2),
+        id=spaces.Discrete(10**6, start=1),
+        time=spaces.Box(0, 2**62, (1,), np.int64),
+    )
+    values = [{"action_mask": [1, 1], "id": 999_999, "time": [2**60 + bit]} for bit in (0, 1)]
+    policy = agent_for(lambda: zoo.Bit(space, values), {"algo.gamma": 0.0}).learn(500).policy
+    values += [values[0] | {"action_mask": [0, 1]}, values[0] | {"id": 1234}]
+    examples = export(policy, "policy.onnx")
+    feed = {
+        name: np.array([value[key] for value in values], example.numpy().dtype)
+        for key, (name, example) in zip(space, examples.items(), strict=True)
+    }
+    [probabilities] = onnxruntime.InferenceSession("policy.onnx").run(["probabilities"], feed)
+    assert probabilities == pytest.approx(policy.probabilities(values), abs=1e-5)
+    assert probabilities[:3].argmax(1).tolist() == [0, 1, 1]
+    assert probabilities[2, 0] == 0
 
 
 @pytest.mark.parametrize("kind", ["mlp", "tree"])

@@ -6,7 +6,7 @@ Whole batches are checked. Only when one fails is it searched for the culprit.
 import math
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Number
 from typing import Any
 
@@ -64,17 +64,22 @@ def numbers(value: Any, part: str, row: int = 0) -> Array:
     """As a new array, because an environment may write its next result into the same one."""
     if type(value) is np.ndarray and value.dtype.kind in REAL:
         return value.copy()
-    try:
-        array = np.array(value.tolist() if isinstance(value, torch.Tensor) else value)
-        if array.dtype == object:
-            array = np.array(array.tolist())
+    with suppress(TypeError, ValueError, OverflowError):
+        array = np.array(_plain(value))
         if array.dtype == object and all(isinstance(entry, Number) for entry in array.flat):
             array = array.astype(float)
         if array.dtype.kind in REAL:
             return array
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        pass
     raise Misfit(f"{part} of {shown(value)}", "it must be a number or an array of numbers", row)
+
+
+def _plain(value: Any) -> Any:
+    """Without tensors and arrays of objects."""
+    if isinstance(value, torch.Tensor):
+        return value.numpy(force=True)
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return _plain(value.tolist())
+    return list(map(_plain, value)) if isinstance(value, (list, tuple)) else value
 
 
 def fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
