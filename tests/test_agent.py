@@ -280,7 +280,7 @@ def test_a_dropped_agent_frees_its_memory_at_once():
     gc.disable()
     try:
         agent = VRCPI("CartPole-v1").learn(1)
-        replay = weakref.ref(agent.algorithm.estimator.q.replay)
+        replay = weakref.ref(agent.algorithm.estimator.critic.replay)
         del agent
         assert replay() is None
     finally:

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.checkpoints import archive
+from vrcpi_torch.checkpoints import archive, store
 from vrcpi_torch.checkpoints.archive import Record
 from vrcpi_torch.checkpoints.trust import Trust, require_trusted
 from vrcpi_torch.config import Config
@@ -21,13 +21,14 @@ from vrcpi_torch.errors import UsageError
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.catalogue import build_oracle
 from vrcpi_torch.system.devices import HOST, fetched, sent
-from vrcpi_torch.system.files import BEST, PathLike
+from vrcpi_torch.system.files import PathLike
 
 
 class Policy:
     def __init__(self, mixture: Mixture, spaces: Spaces, config: Config) -> None:
         self.mixture, self.spaces, self.config = mixture, spaces, config
         self._rng = np.random.default_rng(config.seed)
+        self.origin: str | None = None  # the file and the step that it was loaded from
 
     @property
     def actions(self) -> Array:
@@ -133,14 +134,16 @@ class Policy:
 def load_policy(
     path: PathLike, *, oracle: type[Oracle] | None = None, trust: Trust = False
 ) -> Policy:
-    """The policy in a checkpoint file, or in a run's `best.pt`. It needs no environment.
+    """The policy in a checkpoint file, or a run's best one. It needs no environment.
 
     A policy of your own oracle needs that class as `oracle`, or `trust=True` to import it by name.
     """
-    record = archive.read(path, BEST)
+    checkpoint = store.served(path)
+    record = checkpoint.record
     config = Config.from_dict(record["config"])
     require_trusted(config, trust, oracle=oracle)
     policy = Policy.restored(record, oracle)
+    policy.origin = str(checkpoint)
     if config.env.backend == "ray":  # evaluating it should not need the cluster
         policy.config = config.with_values({"env.backend": "local"})
     return policy
