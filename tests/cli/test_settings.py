@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -7,9 +9,11 @@ from hydra import compose, initialize
 
 from tests.support import ROOT
 from vrcpi_torch import UsageError, make_agent
-from vrcpi_torch.cli.compose import compose_config
+from vrcpi_torch.cli.compose import compose_config, compose_runs
 from vrcpi_torch.cli.presets import CONF
-from vrcpi_torch.cli.words import parse
+from vrcpi_torch.cli.words import choices, parse
+from vrcpi_torch.config.text import to_yaml
+from vrcpi_torch.envs.source import EnvSource
 
 
 def config(*words):
@@ -20,7 +24,9 @@ def test_help_does_not_import_torch():
     command = [sys.executable, "-X", "importtime", ROOT / "train.py", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "algo.eta=" in result.stdout
-    assert "torch" not in result.stderr.replace("vrcpi_torch", "")
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "vrcpi_torch.config" in imported
+    assert not imported & {"torch", "pydantic", "hydra", "gymnasium"}
 
 
 @pytest.mark.parametrize("steps", ["1e5", "100_000", "100000", "1E5", "100000.0"])
@@ -36,14 +42,20 @@ def test_spellings_of_a_preset(name):
 @pytest.mark.parametrize("file", sorted(CONF.glob("[aeo]*/*.yaml")), ids=lambda file: file.stem)
 def test_every_preset_composes_and_selects_what_it_names(file):
     composed = config(f"{file.parent.name}={file.stem}")
-    chosen = composed.env.id, composed.algo.variant, composed.estimator.name, composed.oracle.name
-    assert {"Atari": "ALE/"}.get(file.stem, file.stem) in str(chosen)
+    chosen = {
+        "env": re.sub(r"/.*|-v\d+", "", composed.env.id or "").replace("ALE", "Atari"),
+        "algo": composed.algo.variant,
+        "estimator": composed.estimator.name,
+        "oracle": composed.oracle.name,
+    }
+    assert chosen[file.parent.name] == file.stem
 
 
 @pytest.mark.parametrize("game", ["Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"])
 def test_a_suites_games_share_its_preset(game):
     name = f"MinAtar/{game}"
-    assert config(f"env={name}") == config("env=MinAtar", f"env.id={name}") != config()
+    assert config(f"env={name}") == config("env=MinAtar", f"env.id={name}")
+    assert config(f"env={name}").env.count == 32
     assert make_agent(f"env={name}", "algo.capacity=600").learn(1).env_steps == 512
 
 
@@ -64,7 +76,7 @@ def test_a_presets_tuning_stays_with_the_parts_that_it_fits():
         config("env=MinAtar", "oracle=tree", "oracle.width=8")
 
 
-def test_algo_overrides_the_estimators_file():
+def test_algo_overrides_what_the_estimator_implies():
     assert config("algo=cpi", "estimator=trajectory").algo.lam == 1
 
 
@@ -103,6 +115,10 @@ def test_algo_overrides_the_estimators_file():
         ("env=FrozenLake env.kwargs.map_name=9x9", "env.kwargs do not fit"),
         ("env=HalfCheetah-v3", "cannot be made"),
         ("-m env=CartPol seed=0,1", "Did you mean CartPole-v1"),
+        ("env=CartPole env.workers=2", "no effect without an env.backend other than local"),
+        ("env=CartPole seed=${sed}", "key 'sed' not found"),
+        ("env=CartPole hydra.run.dir=x", "no setting hydra"),
+        ("-m env=glob(Z*)", "matches no preset"),
         ("config=missing.yaml", "Cannot read missing.yaml"),
         ("resume=nowhere", "no checkpoint at nowhere"),
     ],
@@ -196,3 +212,90 @@ def test_an_own_preset_cannot_hide_behind_a_built_in_one(vrcpi):
     Path("env").mkdir()
     Path("env/CartPole.yaml").write_text("id: CartPole-v0")
     assert "Rename yours" in vrcpi.error("train", "--config-dir", ".", "env=CartPole")
+
+
+def with_file(text, *words):
+    Path("mine.yaml").write_text(text)
+    return config("config=mine.yaml", *words)
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "key", "value"),
+    [
+        ("seed: 1\nenv:\n  max_steps: ${seed}", "seed=7", "env.max_steps", 7),
+        ("seed: 3", "env.max_steps=${seed}", "env.max_steps", 3),
+        ("env.max_steps: ${env.count}", "estimator=paper", "env.max_steps", 128),
+        ("checkpoint_every: ${steps}", "env=CartPole oracle=tree", "checkpoint_every", 30_000),
+        ("run_dir: ${env.id}_${seed}", "env=Taxi", "run_dir", "Taxi-v4_0"),
+        ("env: ${oc.env:NOT_SET,Taxi}", "", "env.id", "Taxi-v4"),
+        ('algo: {lam: "0.03"}', "", "algo.lam", 0.03),
+        ("run_dir: 2030", "", "run_dir", "2030"),
+    ],
+)
+def test_a_file_is_read_as_hydras_users_expect(text, words, key, value):
+    assert with_file(text, *words.split()).flat()[key] == value
+
+
+@pytest.mark.parametrize(
+    ("group", "key", "name"),
+    [("estimator", "name", "paper"), ("oracle", "name", "tree"), ("env", "id", "Taxi-v4")],
+)
+def test_a_name_is_the_same_as_a_choice(group, key, name):
+    chosen = config(f"{group}={name}")
+    assert config(f"{group}.{key}={name}") == with_file(f"{group}: {{{key}: {name}}}") == chosen
+
+
+def test_the_words_may_leave_a_files_settings_without_effect():
+    assert with_file("env: {backend: ray, workers: 3}", "env.backend=local").env.backend == "local"
+    assert with_file("oracle: {name: neural, width: 7}", "oracle=mlp").oracle.width == 7
+    assert with_file("oracle: {name: neural, width: 7}", "oracle=tree") == config("oracle=tree")
+    with pytest.raises(UsageError, match=r"env\.workers has no effect"):
+        with_file("env: {workers: 3}", "env=Taxi")
+    with pytest.raises(UsageError, match=r"no setting oracle\.depth"):
+        with_file("oracle: {depth: 3}", "oracle.width=7")
+
+
+def test_what_a_preset_or_a_stored_run_leaves_without_effect_is_no_mistake():
+    stored = config("env=MinAtar", "estimator=trajectory", "estimator.critic=false")
+    assert stored.estimator.window == 12
+    assert with_file(to_yaml(stored)) == stored
+    assert with_file(to_yaml(stored, only_given=True)).algo == stored.algo
+
+
+def test_in_a_sweep_a_setting_needs_an_effect_in_one_run():
+    runs = [{"env": "Taxi", "algo.warmup": 9, "algo.schedule": s} for s in ("constant", "local")]
+    assert [each.algo.warmup for each in compose_runs(runs)] == [9, 9]
+    with pytest.raises(UsageError, match="no effect"):
+        compose_runs([runs[0], runs[0] | {"seed": 1}])
+
+
+def test_a_glob_sweeps_the_presets_with_ones_own():
+    Path("env").mkdir()
+    Path("env/Cave.yaml").write_text("id: CartPole-v0")
+    assert choices(["env=glob(C*)"]) == {"env": ["CartPole", "CliffWalking"]}
+    assert choices(["-cd", ".", "env=glob(C*,exclude=Cl*)"])["env"] == ["CartPole", "Cave"]
+
+
+def test_printed_defaults_are_not_pinned_for_an_environment_that_is_named_later(vrcpi):
+    assert with_file(vrcpi("train", "--cfg"), "env=Taxi") == config("env=Taxi")
+
+
+@pytest.mark.parametrize("name", ["ALE/Breakout-v5", "PongNoFrameskip-v4", "Pong-v4"])
+def test_an_atari_id_takes_the_atari_preset(name):
+    composed = config(f"env={name}")
+    assert composed == config("env=Atari", f"env.id={name}")
+    with closing(EnvSource(composed.env).make()) as env:
+        assert env.observation_space.shape == (4, 84, 84)
+
+
+@pytest.mark.parametrize(
+    ("word", "shape"),
+    [
+        ("env.kwargs.obs_type=ram", (128,)),
+        ("env.kwargs={frameskip:2}", (210, 160, 3)),
+        ("env.wrappers=[GrayscaleObservation]", (210, 160)),
+    ],
+)
+def test_own_atari_observations_are_left_alone(word, shape):
+    with closing(EnvSource(config("env=ALE/Breakout-v5", word).env).make()) as env:
+        assert env.observation_space.shape == shape

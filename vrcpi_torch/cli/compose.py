@@ -15,7 +15,7 @@ from vrcpi_torch.config import ESTIMATORS, ORACLES, Config
 from vrcpi_torch.config.parts import PARTS
 from vrcpi_torch.config.run import flattened, is_whole
 from vrcpi_torch.config.validation import overridden
-from vrcpi_torch.errors import UsageError, one_line, suggestion
+from vrcpi_torch.errors import UsageError, one_line
 
 NAMING = {"env": "env.id", "estimator": "estimator.name", "oracle": "oracle.name"}
 PARTS_KEYS = {key for kind in (ESTIMATORS | ORACLES).values() for key in kind.known_keys()}
@@ -52,13 +52,13 @@ def _composed(runs: Iterable[Mapping[str, Any]]) -> list[Config]:
 
 
 def _compose(words: Values) -> tuple[Config, list[str]]:
-    """The settings, and the keys that the user has written."""
+    """The settings, and the keys that are to have an effect."""
     presets = Presets(words.pop("--config-dir", None))
     if name := words.pop("--config-name", None):
         words["config"] = presets.folders[-1] / f"{name.removesuffix('.yaml')}.yaml"
-    file = _read(Path(words.pop("config")).expanduser()) if "config" in words else {}
     if "run_dir" in words:  # a path is taken as it was typed
         words["run_dir"] = str(words["run_dir"]).replace("${", r"\${")
+    file = _read(Path(words.pop("config")).expanduser()) if "config" in words else {}
     whole = is_whole(file)
     for group, key in NAMING.items():  # a name is a choice, unless one is made beside it
         for layer in (words, file):
@@ -66,20 +66,22 @@ def _compose(words: Values) -> tuple[Config, list[str]]:
                 layer[group] = layer.pop(key)
     for key in _overruled(file, words, whole):
         file.pop(key, None)
+    # The words may choose a part that lacks a setting of the file, or leave one without effect.
+    groups = {key: key.partition(".")[0] for key in file | words}
+    touched = {groups[key] for key in words.keys() - {"env"}}
+    must_exist = [*words, *(key for key in file if groups[key] not in words)]
+    must_act = [*words, *(key for key in file if not whole and groups[key] not in touched)]
 
     choices = {group: words.pop(group, file.pop(group, None)) for group in GROUPS}
-    own = flattened(overridden({}, file | words))
+    own = overridden({}, file | words)
     chosen = {}
-    for group, name in ((group, str(name)) for group, name in choices.items() if name is not None):
-        preset = presets.find(group, name)
-        if preset is None and (group == "env" or (group == "oracle" and ":" in name)):
+    for group in filter(choices.get, GROUPS):
+        name = str(OmegaConf.create(own | {"choice": choices[group]}).choice)
+        chosen[group] = presets.choose(group, name, flattened(own))
+        if not presets.find(group, name):
             file.setdefault(NAMING[group], name)
-            preset = presets.for_environment(name, own) if group == "env" else None
-        elif preset is None:
-            raise UsageError(f"There is no {group} {name!r}. {suggestion(name, presets.of(group))}")
-        chosen[group] = preset
     merged = presets.merged(chosen, overridden({}, file), overridden({}, words))
-    return _built(own | flattened(merged), own), [*(words if whole else own)]
+    return _built(flattened(own) | flattened(merged), flattened(own), must_exist), must_act
 
 
 def _read(path: Path) -> Values:
@@ -91,41 +93,42 @@ def _read(path: Path) -> Values:
     if not isinstance(contents, dict):
         raise UsageError(f"{path} must hold settings, one `key: value` a line.")
     choices: Values = {}
-    for entry in contents.pop("defaults", None) or []:  # as Hydra's users write their choices
+    listed = contents.pop("defaults", None) or []  # as Hydra's users write their choices
+    for entry in listed if isinstance(listed, list) else [listed]:
         if isinstance(entry, dict):
-            choices |= {key.split()[-1].lstrip("/"): name for key, name in entry.items() if name}
+            choices |= {str(k).rpartition(" ")[2].lstrip("/"): v for k, v in entry.items() if v}
         elif entry not in ("_self_", "train"):
             raise UsageError(f"{path}: a defaults list can only choose {', '.join(GROUPS)}.")
     return choices | flattened(contents)
 
 
 def _overruled(file: Values, words: Values, whole: bool) -> set[str]:
-    """The file's keys that came with a choice which the words make differently."""
-    changed = {group for group in NAMING if group in words and words[group] != file.get(group)}
+    """The file's keys that only came with a choice which the words make again."""
     keys = {key for group, key in NAMING.items() if group in words}
-    parts = {part: file[part] for part in PARTS if part in file}
-    keys |= {key for key in file for part in changed & {*parts} if key.startswith(f"{part}.")}
-    if whole and (changed & {*PARTS} or (changed and file["env"] is None)):
-        defaults = Config().with_values(parts).flat()  # nobody chose these for the new parts
-        keys |= {key for key in defaults if key != "steps" and file.get(key) == defaults[key]}
     if "algo" in words:
         cpi = str(words["algo"]).lower() == "cpi" or file.get("algo.lam") == 1
         keys |= {"algo.hessian", "algo.lam"} if cpi else {"algo.hessian"}
+    parts = {part: file.get(part) for part in PARTS}
+    other_parts = any(words.get(part, name) != name for part, name in parts.items())
+    if whole and (other_parts or ("env" in words and not file.get("env"))):
+        defaults = Config().with_values(parts).flat()  # nobody chose these for the new choice
+        keys |= {key for key in defaults if key != "steps" and file.get(key) == defaults[key]}
     return keys
 
 
-def _built(values: Values, own: Values) -> Config:
+def _built(values: Values, own: Values, must_exist: list[str]) -> Config:
     """From the merged values. Those that are not the user's `own` came from presets."""
     base = Config().with_values({key: values[key] for key in NAMING.values() if key in values})
-    unfit = values.pop("unfit", None)
-    if unfit and {base.estimator.name, base.oracle.name} & {*unfit["parts"]}:
-        raise UsageError(unfit["message"])
     if "steps" not in own and isinstance(values.get("steps"), int | float):
         base = replace(base, budget=Config(steps=values.pop("steps")).steps)
-    if factor := values.pop("steps_factor", None):
-        values.setdefault("steps", factor * (base.budget or Config.steps))
+    if "steps_factor" in values.keys() - own:
+        values.setdefault("steps", values.pop("steps_factor") * (base.budget or Config.steps))
+    if "unfit" in values.keys() - own:
+        unfit = values.pop("unfit")
+        if {base.estimator.name, base.oracle.name} & {*unfit["parts"]}:
+            raise UsageError(unfit["message"])
     tree = OmegaConf.create(overridden(base.to_dict(), values))  # `${key}` may name a default
     resolved = flattened(cast(Values, OmegaConf.to_container(tree, resolve=True)))
-    of_other_parts = PARTS_KEYS.difference(base.flat(), own)
+    of_other_parts = PARTS_KEYS.difference(base.flat(), must_exist)
     given = {key: resolved[key] for key in values if key not in of_other_parts}
     return base.with_values(given, allow_idle=True)

@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 
 from vrcpi_torch.envs.names import means, suite_of
-from vrcpi_torch.errors import UsageError
+from vrcpi_torch.errors import UsageError, suggestion
 
 # A wheel has the folder inside the package, and a clone has it at the top.
 CONF = next(path for up in Path(__file__).parents[1:3] if (path := up / "conf").is_dir())
@@ -35,12 +35,19 @@ class Presets:
             raise UsageError(f"{group}/{twice}.yaml has a built-in preset's name. Rename yours.")
         return names
 
-    def find(self, group: str, *names: str) -> str | None:
-        """The first of `names` that is a preset, in any case."""
-        known = {name.lower(): name for name in self.of(group)}
-        return next((known[name.lower()] for name in names if name.lower() in known), None)
+    def find(self, group: str, name: str) -> str | None:
+        return next((each for each in self.of(group) if each.lower() == name.lower()), None)
 
-    def for_environment(self, name: str, own: Mapping[str, Any]) -> str | None:
+    def choose(self, group: str, name: str, own: Mapping[str, Any]) -> str | None:
+        """The preset that `group=name` selects beside the user's `own` settings, if it has one."""
+        preset = self.find(group, name)
+        if preset or (group == "oracle" and ":" in name):
+            return preset
+        if group == "env":
+            return self._for_id(name, own)
+        raise UsageError(f"There is no {group} {name!r}. {suggestion(name, self.of(group))}")
+
+    def _for_id(self, name: str, own: Mapping[str, Any]) -> str | None:
         """An id gets its own preset, as CartPole-v1 does, or else that of its suite."""
         if preset := next((each for each in self.of("env") if means(each, name)), None):
             return preset

@@ -105,7 +105,7 @@ class Config(Section):
         kinds: dict[str, type[Section]] = {name: type(getattr(self, name)) for name in SECTIONS}
         kinds |= {group: part_named(group, str(nested[group]["name"])) for group in PARTS}
         inner = (key for kind in kinds.values() for key in kind.known_keys())
-        require_known(flattened(changed), [*self.names(), *inner])
+        require_known(flattened(changed), [*self._settings(), *inner])
         changes = {name: nested[name] for name in changed}
         for name, kind in kinds.items():
             given = {*getattr(self, name).given, *changed.get(name, ()), "name"} & {*kind.names()}

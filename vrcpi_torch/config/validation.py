@@ -175,4 +175,4 @@ def _adapter(kind: Any, interval: str | None) -> Any:
         bounds = {BOUNDS[bracket]: float(end) for bracket, end in ends}
         if int in (kind, *get_args(kind)):  # pydantic wants whole bounds for these
             bounds = {name: int(end) for name, end in bounds.items() if end < math.inf}
-    return TypeAdapter(Annotated[kind, Field(**bounds)])
+    return TypeAdapter(Annotated[kind, Field(**bounds)], config={"coerce_numbers_to_str": True})
