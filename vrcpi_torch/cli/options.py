@@ -7,64 +7,78 @@ from vrcpi_torch.config.validation import NOT_NEGATIVE, POSITIVE, Section, setti
 
 class CheckpointOptions(Section):
     checkpoint: str | None = setting(
-        None, "A checkpoint file, or a run's folder for its `best.pt`."
+        None, "This is a checkpoint file, or a run's folder, whose best policy is then opened."
     )
-    env: str | None = setting(None, "The environment. Default: the one that it was trained on.")
-    trust: bool = setting(False, "Import the modules that the checkpoint names.")
-    episodes: int = setting(100, "Greedy episodes, and as many stochastic ones.", POSITIVE)
-    seed: int = setting(0, "Decides the episodes.", NOT_NEGATIVE)
+    env: str | None = setting(None, "The policy plays here, or else where it was trained.")
+    trust: bool = setting(False, "The Python modules that the checkpoint names may be imported.")
+    episodes: int = setting(
+        100, "It plays this many greedy and stochastic episodes each.", POSITIVE
+    )
+    seed: int = setting(0, "The seed decides those episodes.", NOT_NEGATIVE)
 
 
 class EvaluateOptions(CheckpointOptions):
-    output: str | None = setting(None, "A JSON file for the results.")
-    video: str | None = setting(None, "A GIF file for one episode. It needs no display.")
-    render: bool = setting(False, "Show one episode in a window.")
-    describe: bool = setting(False, "Print the mixture. Trees are printed as rules.")
-    certify: bool = setting(False, "Estimate the functional gap from fresh episodes.")
+    output: str | None = setting(None, "The results are written to this JSON file.")
+    video: str | None = setting(None, "One episode is saved as this GIF. That needs no display.")
+    render: bool = setting(False, "One episode is shown in a window.")
+    describe: bool = setting(False, "The mixture's policies are listed, and trees shown as rules.")
+    certify: bool = setting(False, "Fresh episodes estimate how much is left to gain nearby.")
     certify_episodes: int = setting(
-        400, "Episodes for that: half to fit, half to score.", "[50, inf)"
+        400, "Of these, half fit a challenger to the policy, and half score it.", "[50, inf)"
     )
-    d_infinity: float | None = setting(None, "D∞, to apply Lemma 4 to the certificate.", POSITIVE)
-    c_infinity: float | None = setting(None, "C∞, to apply Lemma 7 to the certificate.", POSITIVE)
-    epsilon_pi: float = setting(0.0, "ε_Π, for those two lemmas.", NOT_NEGATIVE)
+    d_infinity: float | None = setting(
+        None, "With D∞, the paper's Lemma 4 bounds the gap to the best.", POSITIVE
+    )
+    c_infinity: float | None = setting(
+        None, "With C∞, the paper's Lemma 7 bounds the gap to the best.", POSITIVE
+    )
+    epsilon_pi: float = setting(
+        0.0, "Both lemmas use ε_Π, the policy class's own error.", NOT_NEGATIVE
+    )
 
 
 class ExportOptions(CheckpointOptions):
     output: str | None = setting(
-        None, "FILE.onnx, FILE.pt2 for `torch.export`, or FILE.pt for the policy alone."
+        None, "Give FILE.onnx, FILE.pt2 for `torch.export`, or FILE.pt for the policy alone."
     )
     distil: Literal["mlp", "tree"] | None = setting(
-        None, "First distil the mixture into one `mlp` or one `tree`, and compare their returns."
+        None, "The mixture is first copied into one `mlp` or one `tree`, and both are scored."
     )
-    distil_steps: int = setting(20_000, "Environment steps for that.", POSITIVE)
-    depth: int = setting(8, "The depth of a distilled tree.", "[1, 14]")
+    distil_steps: int = setting(20_000, "Distilling takes this many environment steps.", POSITIVE)
+    depth: int = setting(8, "A distilled tree is at most this deep.", "[1, 14]")
 
 
 class SweepOptions(Section):
-    jobs: int | None = setting(None, "Runs at once. Default: one a core.", POSITIVE)
-    launcher: Literal["local", "ray"] = setting("local", "Where the runs go: `local` or `ray`.")
+    jobs: int | None = setting(None, "This many runs go at once, or else one a core.", POSITIVE)
+    launcher: Literal["local", "ray"] = setting(
+        "local", "The runs go to `local` processes or to `ray`."
+    )
 
 
 class CompareOptions(Section):
     output: str | None = setting(
-        None, "The report's folder. Default: `comparison` in the first DIR."
+        None, "The report goes to this folder, or else to `comparison` in the first DIR."
     )
-    format: Literal["png", "svg"] = setting("png", "The figures' format: `png` or `svg`.")
+    format: Literal["png", "svg"] = setting("png", "The figures are saved as `png` or `svg`.")
     threshold: float | None = setting(
-        None, "The return that counts as solved. Default: each environment's registered one."
+        None, "This return counts as solved, or else the run's target or the environment's own."
     )
 
 
 class TuneOptions(Section):
-    output: str | None = setting(None, "The study's folder. Default: one under `runs/`.")
-    trials: int = setting(30, "Trials in the whole study.", POSITIVE)
-    rescore: int = setting(5, "Fresh seeds for the winner and for the defaults.", "[2, inf)")
+    output: str | None = setting(None, "The study is kept here, or else in a folder in `runs/`.")
+    trials: int = setting(30, "The whole study tries this many sets of settings.", POSITIVE)
+    rescore: int = setting(
+        5, "The winner and the start are scored on this many new seeds.", "[2, inf)"
+    )
 
 
 class TheoryOptions(Section):
-    actions: int = setting(2, "A, the number of actions.", POSITIVE)
-    gamma: float = setting(0.9, "γ, the discount.", "(0, 1)")
-    epsilon: float = setting(0.1, "ε, the gap to reach, with rewards in [0, 1].", POSITIVE)
-    delta: float = setting(0.05, "δ, the chance of missing it.", "(0, 1)")
-    log_policies: float = setting(10.0, "ln |Π|, of a cover of the policy class.", NOT_NEGATIVE)
-    c_infinity: float = setting(1.0, "C∞, for Theorem 17.", "[1, inf)")
+    actions: int = setting(2, "The task has this many actions, A.", POSITIVE)
+    gamma: float = setting(0.9, "Future rewards are discounted by γ for each step.", "(0, 1)")
+    epsilon: float = setting(0.1, "The gap to reach is ε, with rewards in [0, 1].", POSITIVE)
+    delta: float = setting(0.05, "The chance of missing it is at most δ.", "(0, 1)")
+    log_policies: float = setting(
+        10.0, "This is ln |Π|, for a cover of the policy class.", NOT_NEGATIVE
+    )
+    c_infinity: float = setting(1.0, "Theorem 17 needs the distribution mismatch C∞.", "[1, inf)")
