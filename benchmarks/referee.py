@@ -14,8 +14,9 @@ import numpy as np
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import EnvConfig
+from vrcpi_torch.envs.collector import Collector, plain_actor
 from vrcpi_torch.envs.source import EnvSource
-from vrcpi_torch.envs.vector import Environments, Quota
+from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.report.curves import UNSOLVED, Curve
 
 Act = Callable[[Array], Any]
@@ -41,11 +42,13 @@ TASKS = {
 def mean_return(env_id: str, act: Act, episodes: int, seed: int) -> float:
     source = EnvSource(EnvConfig(id=env_id))
     with closing(Environments(source, episodes, np.random.default_rng(seed))) as envs:
-        quota, format = Quota(envs, episodes), envs.spaces.format
-        while len(slots := quota.running()):
-            observations = format.unpack(envs.states[slots])[0]
-            envs.step(slots, np.asarray(act(observations.reshape(-1, *format.leaves[0].shape))))
-        return float(np.mean([episode.total_reward for episode in envs.take_finished()]))
+        format = envs.spaces.format
+
+        def actions(states: Array) -> Array:
+            return np.asarray(act(format.unpack(states)[0].reshape(-1, *format.leaves[0].shape)))
+
+        played = Collector(envs, plain_actor(actions)).play(episodes)
+        return float(np.mean([episode.total_reward for episode in played]))
 
 
 def solving_point(points: Sequence[Point], task: Task) -> Point | None:

@@ -8,9 +8,10 @@ import numpy as np
 
 from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.envs.backends.base import OneCopyOnly
+from vrcpi_torch.envs.collector import Collector
 from vrcpi_torch.envs.source import EnvFactory, EnvSource
 from vrcpi_torch.envs.spaces import Spaces
-from vrcpi_torch.envs.vector import Environments, Quota
+from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.system.threads import torch_threads
@@ -107,13 +108,8 @@ class Evaluator:
         return np.random.default_rng([self._seed, STREAM]).spawn(2)
 
     def _play(self, envs: Environments, policy: Policy, greedy: bool) -> Returns:
-        rng = self._generators()[1]
         envs.rewind()
-        quota = Quota(envs, self._episodes)
-        while len(slots := quota.running()):
-            inputs = policy.format.decode(envs.states[slots])
-            envs.step(slots, policy.choose(inputs, greedy, rng))
-        episodes = envs.take_finished()
+        episodes = Collector(envs, policy.actor(greedy, self._generators()[1])).play(self._episodes)
         cut = [episode.length for episode in episodes if episode.truncated]
         cap = envs.time_limit if envs.time_limit in cut else None
         return Returns([episode.total_reward for episode in episodes], len(cut), cap)

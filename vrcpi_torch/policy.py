@@ -10,8 +10,9 @@ from vrcpi_torch.checkpoints import archive, store
 from vrcpi_torch.checkpoints.archive import Record
 from vrcpi_torch.checkpoints.trust import Trust, require_trusted
 from vrcpi_torch.config import Config
-from vrcpi_torch.data.mixture import Mixture, sample_actions
+from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs, StateFormat
+from vrcpi_torch.envs.collector import Actor, plain_actor
 from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.masks import given_masks
 from vrcpi_torch.envs.observations import as_batch
@@ -72,12 +73,11 @@ class Policy:
     ) -> tuple[Any, None]:
         """(actions, None), with Stable-Baselines3's arguments. There is no recurrent state."""
         inputs, single = self._read(observation, action_masks)
-        actions = self.actions[self.choose(inputs, deterministic, self._rng)]
+        actions = self.actions[self.mixture.act(inputs, deterministic, self._rng)]
         return actions[0] if single else actions, None
 
-    def choose(self, inputs: Inputs, greedy: bool, rng: np.random.Generator) -> Array:
-        probabilities = fetched(self.mixture.probabilities(inputs))
-        return probabilities.argmax(1) if greedy else sample_actions(probabilities, rng)
+    def actor(self, greedy: bool, rng: np.random.Generator) -> Actor:
+        return plain_actor(lambda states: self.mixture.act(self.format.decode(states), greedy, rng))
 
     def describe(self) -> str:
         """Each component with its weight, newest first. Trees are printed as rules."""

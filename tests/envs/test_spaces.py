@@ -9,8 +9,8 @@ from tests import zoo
 from tests.support import agent_for, environments, finite_environments, reference
 from vrcpi_torch import VRCPI, UsageError
 from vrcpi_torch.actions.table import Table
+from vrcpi_torch.envs.collector import Collector, plain_actor
 from vrcpi_torch.envs.finite import FiniteEnv
-from vrcpi_torch.envs.vector import Quota
 
 
 def test_products_and_grids():
@@ -82,10 +82,8 @@ def test_a_finite_environment_follows_its_mdp(batched):
         if batched
         else environments(lambda: gym.Wrapper(FiniteEnv(mdp)), 50)
     )
-    quota = Quota(envs, 5000)
-    while len(slots := quota.running()):
-        envs.step(slots, np.zeros(len(slots), int))
-    returns = [episode.total_reward for episode in envs.take_finished()]
+    first_action = plain_actor(lambda states: np.zeros(len(states), int))
+    returns = [episode.total_reward for episode in Collector(envs, first_action).play(5000)]
     exact = mdp.episode_return(np.eye(3)[[0] * 4], 200)
     assert np.mean(returns) == pytest.approx(exact, abs=4 * np.std(returns) / np.sqrt(5000))
 

@@ -88,7 +88,6 @@ class StateFormat:
                 for i, size in enumerate(sizes)
             ]
             self._digits = tuple(sent(np.array(part), device) for part in zip(*digits, strict=True))
-        self._equal_share = torch.tensor(1 / actions, dtype=torch.float64)
 
         arrays = [(leaf.dtype, math.prod(leaf.shape)) for leaf in leaves]
         self._spans: list[tuple[slice, str]] = []
@@ -158,12 +157,6 @@ class StateFormat:
             return function(inputs)
         starts = range(0, count, chunk)
         return torch.cat([function(inputs.select(slice(i, i + chunk))) for i in starts], -2)
-
-    def uniform(self, inputs: Inputs) -> Tensor:
-        """Equal probabilities for the legal actions. It broadcasts to (N, A)."""
-        if inputs.masks is None:
-            return self._equal_share
-        return inputs.masks / inputs.masks.sum(-1, keepdim=True)
 
     def features(self, inputs: Inputs) -> Tensor:
         """(N, reals + categories): the numbers, then the categorical entries one-hot."""

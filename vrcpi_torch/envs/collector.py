@@ -7,7 +7,7 @@ import numpy as np
 
 from vrcpi_torch.actions.base import Choice
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.envs.vector import Environments, Episode
 
 
 class Turn(NamedTuple):
@@ -42,6 +42,13 @@ class Steps(NamedTuple):
 Actor = Callable[[Turn], Choice]
 
 
+def plain_actor(act: Callable[[Array], Array]) -> Actor:
+    """From a function of the states, for steps that nothing learns from."""
+    return lambda turn: Choice(
+        act(turn.states), np.ones(len(turn.slots)), np.zeros(len(turn.slots))
+    )
+
+
 class Collector:
     """Yields the steps of each turn. Between two, the caller may abandon episodes."""
 
@@ -67,6 +74,12 @@ class Collector:
             begun += len(idle)
             slots = np.flatnonzero(envs.running)
             yield self._step(slots, numbers[slots])
+
+    def play(self, total: int) -> list[Episode]:
+        """`total` new episodes, of which only the results are kept."""
+        for _ in self.episodes(total):
+            pass
+        return self._envs.take_finished()
 
     def _step(self, slots: Array, numbers: Array) -> Steps:
         envs = self._envs

@@ -53,7 +53,7 @@ class Environments(Resumable):
         self._returns = np.zeros(count)
         self._seeds = np.zeros(count, np.int64)
         self._first_states = self.states.copy()
-        self._actions = np.zeros((count, 16), np.int16)
+        self._actions = np.zeros((count, 16, *self.spaces.actions.shape), self.spaces.actions.dtype)
         self._finished: list[Episode] = []
 
     @property
@@ -202,7 +202,7 @@ class Environments(Resumable):
             return False
         for step in range(self.lengths[slots].max()):
             behind = slots[self.lengths[slots] > step]
-            actions = self._actions[behind, step].astype(np.int64)
+            actions = self._actions[behind, step]
             if not self.spaces.format.legal(states)[behind, actions].all():
                 return False
             outcome = self.backend.step(behind, actions)
@@ -212,21 +212,3 @@ class Environments(Resumable):
             returns[behind] += outcome.rewards
         same_states = np.array_equal(states[slots], self.states[slots])
         return same_states and np.array_equal(returns[slots], self._returns[slots])
-
-
-class Quota:
-    """Runs exactly `total` episodes and waits for each, so that short ones get no favour."""
-
-    def __init__(self, envs: Environments, total: int) -> None:
-        self._envs, self._total, self._begun = envs, total, 0
-        self.numbers = np.zeros(envs.count, np.int64)  # which episode each environment is running
-        envs.abandon(np.arange(envs.count))
-
-    def running(self) -> Array:
-        """Fill the idle environments while episodes remain, and return those that are running."""
-        if self._begun < self._total:
-            idle = np.flatnonzero(~self._envs.running)[: self._total - self._begun]
-            self._envs.reset(idle)
-            self.numbers[idle] = self._begun + np.arange(len(idle))
-            self._begun += len(idle)
-        return np.flatnonzero(self._envs.running)

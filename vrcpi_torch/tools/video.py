@@ -14,10 +14,11 @@ from PIL import Image, ImageOps
 
 from vrcpi_torch.envs import gate
 from vrcpi_torch.envs.backends.local import LocalBackend
+from vrcpi_torch.envs.collector import Collector
 from vrcpi_torch.envs.inspection import Env, task_name
 from vrcpi_torch.envs.source import EnvSource, unwatchable
 from vrcpi_torch.envs.spaces import Spaces
-from vrcpi_torch.envs.vector import Environments, Quota
+from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.system.imports import missing_extra
@@ -68,14 +69,11 @@ def require_renderer(source: EnvSource, mode: str = "rgb_array") -> None:
 def _play(
     policy: Policy, source: EnvSource, mode: str, greedy: bool, seed: int
 ) -> Generator[Env, None, None]:
-    """Yields the environment in each state of one episode."""
+    """Yields the environment after each step of one episode."""
     rng = np.random.default_rng(seed)
     with _watched(source, mode, rng, policy.spaces) as (envs, env):
-        quota = Quota(envs, 1)
-        while len(slots := quota.running()):
+        for _ in Collector(envs, policy.actor(greedy, rng)).episodes(1):
             yield env
-            envs.step(slots, policy.choose(policy.format.decode(envs.states), greedy, rng))
-        yield env
 
 
 @contextmanager

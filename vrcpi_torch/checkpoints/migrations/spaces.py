@@ -9,4 +9,4 @@ def migrate(record: dict[str, Any]) -> None:
     spaces |= {"mask_leaves": (), "ignores_masks": not spaces["masked"]}
     if "learner" in record:
         envs = record["learner"]["envs"]
-        envs["_running"] = envs.pop("running")
+        envs |= {"_running": envs.pop("running"), "_actions": envs["_actions"].long()}
