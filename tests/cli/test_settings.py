@@ -299,3 +299,9 @@ def test_an_atari_id_takes_the_atari_preset(name):
 def test_own_atari_observations_are_left_alone(word, shape):
     with closing(EnvSource(config("env=ALE/Breakout-v5", word).env).make()) as env:
         assert env.observation_space.shape == shape
+
+
+def test_a_dotted_key_in_a_preset_cannot_hide_from_the_words(vrcpi):
+    Path("env").mkdir()
+    Path("env/Mine.yaml").write_text("# @package _global_\nalgo.eta: 0.1")
+    assert "Write it nested" in vrcpi.error("train", "-cd", ".", "env=Mine", "algo.eta=0.3")

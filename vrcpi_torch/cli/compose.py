@@ -81,6 +81,8 @@ def _compose(words: Values) -> tuple[Config, list[str]]:
         if not presets.find(group, name):
             file.setdefault(NAMING[group], name)
     merged = presets.merged(chosen, overridden({}, file), overridden({}, words))
+    for key in (key for key in merged if "." in str(key)):  # Hydra could not override it
+        raise UsageError(f"A preset has the key {key}. Write it nested, as those in conf/ do.")
     return _built(flattened(own) | flattened(merged), flattened(own), must_exist), must_act
 
 

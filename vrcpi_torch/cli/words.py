@@ -10,7 +10,6 @@ from hydra.core.override_parser.types import Glob, Override
 from hydra.errors import HydraException
 
 from vrcpi_torch.cli.presets import Presets
-from vrcpi_torch.cli.presets import quoted as quoted
 from vrcpi_torch.errors import UsageError
 
 # Paths are taken as typed, since the grammar refuses spaces, commas, `=` and accents.
