@@ -1,5 +1,6 @@
 """The agent that users hold: Algorithm 1 with its parts, built from settings."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any, Self
@@ -147,7 +148,7 @@ class VRCPI:
             "restart_function": self.envs.source.restart is not None,
         }
         run = {"env_steps": self.env_steps, "history": self._stretch.history(self.env_steps)}
-        return self.policy.record() | run | {"learner": learner}
+        return self.policy.record() | run | {"task": self.envs.task, "learner": learner}
 
     @classmethod
     @explains_keywords
@@ -196,6 +197,13 @@ class VRCPI:
         agent._open(source, config, oracle, Spaces.restored(record["spaces"]), record["history"])
         with ExitStack() as on_error:
             on_error.callback(agent.close)
+            task = record.get("task") or config.env.id  # before format 4, only an id is known
+            if env not in (None, config.env.id) and task not in (None, agent.envs.task):
+                warnings.warn(
+                    f"{agent.envs.task} is not {task}, and the agent goes on with the old task's "
+                    "replay and critic. If the tasks really differ, a new run learns better.",
+                    stacklevel=4,
+                )
             agent.envs.load_state_dict(learner["envs"])
             agent.algorithm.load_state_dict(learner["algorithm"])
             on_error.pop_all()

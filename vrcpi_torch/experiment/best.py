@@ -17,10 +17,10 @@ class Best:
 
     def challenge(self, score: float, evaluator: Evaluator) -> None:
         """The agent's policy takes the place if `score` is no worse."""
-        episodes = self._agent.config.evaluation.episodes
-        if self.score is not None and self._episodes != episodes:
+        episodes, task = self._agent.config.evaluation.episodes, self._agent.envs.task
+        if self.score is not None and self._terms not in ((episodes, task), (episodes, None)):
             # A score from other episodes does not compare: a lucky one would stand for good.
-            record = archive.read(self._file)
+            record: Record = archive.read(self._file) | {"task": task}
             record["config"]["evaluation"]["episodes"] = episodes
             oracle = type(self._agent.algorithm.oracle)
             self._keep(record | {"score": evaluator(Policy.restored(record, oracle)).score})
@@ -34,4 +34,4 @@ class Best:
     def _note(self, record: Record) -> None:
         self.score: float | None = record.get("score")
         self.history = record.get("history")
-        self._episodes = record and record["config"]["evaluation"]["episodes"]
+        self._terms = record and (record["config"]["evaluation"]["episodes"], record.get("task"))

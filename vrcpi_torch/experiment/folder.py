@@ -15,7 +15,7 @@ from vrcpi_torch.config.text import from_yaml
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.system.files import BEST, LAST, readable
 
-CONFIG, METRICS = "config.yaml", "metrics.jsonl"
+CONFIG, METRICS, TASK = "config.yaml", "metrics.jsonl", "task.txt"
 SCORES = ("greedy_return", "stochastic_return")
 
 Metrics = dict[str, float]
@@ -51,11 +51,13 @@ def is_complete(config: Config, last_row: Metrics) -> bool:
     )
 
 
-def create(config: Config) -> Path:
+def create(config: Config, task: str = "run") -> Path:
     """`run_dir`, or a new folder under `runs/`."""
     try:
         if config.run_dir is None:
-            return _create_unique(Path("runs"), config)
+            return _create_unique(
+                Path("runs"), readable(config.env.id or task)[:60].strip("-"), config.seed
+            )
         folder = Path(config.run_dir).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -65,10 +67,8 @@ def create(config: Config) -> Path:
     return folder
 
 
-def _create_unique(parent: Path, config: Config) -> Path:
-    stem = (
-        f"{readable(config.env.id or 'run')}_{datetime.now():%Y-%m-%d_%H-%M-%S}_seed{config.seed}"
-    )
+def _create_unique(parent: Path, name: str, seed: int) -> Path:
+    stem = f"{name}_{datetime.now():%Y-%m-%d_%H-%M-%S}_seed{seed}"
     for attempt in itertools.count(1):
         folder = parent / (stem if attempt == 1 else f"{stem}_{attempt}")
         try:
@@ -88,6 +88,11 @@ def read_config(folder: Path) -> Config:
     raise UsageError(
         f"{folder / CONFIG} is missing or damaged. `vrcpi train {word}` writes it anew."
     )
+
+
+def read_task(folder: Path) -> str:
+    path = folder / TASK
+    return path.read_text(encoding="utf-8", errors="replace").strip() if path.is_file() else ""
 
 
 def read_metrics(folder: Path) -> list[Metrics]:

@@ -40,6 +40,7 @@ class Run:
         store.advance(folder, agent.record() | {"config": config.to_dict()})
         agent.config = agent.policy.config = config
         write_text(folder / run_folder.CONFIG, to_yaml(config))
+        write_text(folder / run_folder.TASK, f"{agent.envs.task}\n")
         self._agent, self._folder, self._best = agent, folder, Best(agent, folder)
         self._evaluator: Evaluator | None = None
         self._evaluation: Evaluation | None = None  # of the current policy

@@ -36,7 +36,7 @@ def train(
     _require_total(config, agent.config, agent.env_steps)
     if config.evaluation.video:
         video.require_renderer(agent.envs.source)
-    go_on, folder = as_one(callback), run_folder.create(config)
+    go_on, folder = as_one(callback), run_folder.create(config, agent.envs.task)
     with locked(folder):
         run_folder.refuse_foreign_files(folder)
         return Run(agent, config, folder).finish(go_on, quiet)
