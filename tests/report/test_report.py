@@ -1,11 +1,14 @@
+import csv
+import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import stats
 
 from tests import zoo
-from tests.support import agent_for
+from tests.experiment.tiny import tiny
 from vrcpi_torch.experiment.run import train
 from vrcpi_torch.report import tables
 from vrcpi_torch.report.curves import UNSOLVED, Curve, read_runs
@@ -60,8 +63,57 @@ def test_a_folder_without_runs_is_refused(vrcpi):
     assert "no run in" in vrcpi.error("compare", ".")
 
 
-def test_runs_on_two_python_functions_are_not_taken_for_copies():
-    for length in (2, 3):
-        values = {"steps": 1, "run_dir": f"runs/{length}"}
-        train(agent_for(lambda length=length: zoo.Counter(length), values), quiet=True)
-    assert [run.scores[-1] for run in read_runs([Path("runs")])] == [2, 3]
+def run(folder, env="CartPole-v1", stop_at=None, **values):
+    agent = tiny(env, {"steps": 32} | values)
+    train(agent, lambda _, stats: stats.env_steps != stop_at, True, run_dir=f"runs/{folder}")
+
+
+def test_runs_on_python_functions_have_their_tasks_names():
+    run("a", lambda: gym.make("CartPole-v1"))
+    run("b", lambda: gym.make("Acrobot-v1"), seed=1)
+    run("c", lambda: zoo.Counter(2), seed=2)
+    run("d", lambda: zoo.Counter(3), seed=3)
+    curves = read_runs([Path("runs")])
+    tasks = ["CartPole-v1", "Acrobot-v1", "Counter(length=2)", "Counter(length=3)"]
+    assert [curve.task for curve in curves] == tasks
+    assert [curve.threshold for curve in curves] == [475, -100, None, None]
+    for name in "ab":  # as earlier releases left them
+        Path("runs", name, "task.txt").unlink()
+    a, b, *_ = read_runs([Path("runs")])
+    assert "float32[4]" in a.task and "float32[6]" in b.task
+
+
+def test_functions_that_only_their_logs_tell_apart_are_not_taken_for_copies():
+    for name, scale in {"a": 1, "b": 2, "c": 2}.items():
+        run(name, lambda s=scale: gym.wrappers.TransformReward(zoo.Counter(2), lambda r: s * r))
+    a, b = read_runs([Path("runs")])
+    assert (a.scores[-1], b.scores[-1]) == (2, 4) and a.task != b.task
+
+
+def test_every_folder_is_used_or_named_and_only_finished_runs_are_final(vrcpi):
+    run("a crashed", stop_at=16)
+    run("b rerun")
+    run("c stopped", seed=1, max_seconds=1e-9)
+    for name in ("d copy", "e empty", "f no log"):
+        shutil.copytree("runs/b rerun", f"runs/{name}")
+    Path("runs/e empty/config.yaml").write_text("")
+    Path("runs/f no log/metrics.jsonl").unlink()
+    out = vrcpi("compare", "runs", "runs/b rerun", "threshold=1", "format=svg")
+    named = [line.split(":")[0] for line in out.splitlines() if line.startswith("Left out")]
+    left_out = ["a crashed", "d copy", "e empty", "f no log"]
+    assert sorted(named) == [f"Left out runs/{name}" for name in left_out]
+    assert "runs/e empty/config.yaml is" in Path("runs/comparison/report.md").read_text()
+    [row] = csv.DictReader(Path("runs/comparison/by_task.csv").read_text().splitlines())
+    [rerun] = read_runs([Path("runs/b rerun")])
+    assert (row["runs"], row["unfinished"], row["solved"]) == ("2", "1", "1")
+    assert float(row["final IQM"]) == rerun.scores[-1]
+
+
+def test_each_target_return_is_the_threshold_of_its_own_runs():
+    run("a", target_return=1)
+    run("b", target_return=100, seed=1)
+    rows = tables.by_task(read_runs([Path("runs")])).rows
+    assert [(row[1], row[5], row[6]) for row in rows] == [
+        ("target_return=1.0", 1, 1),
+        ("target_return=100.0", 100, 0),
+    ]

@@ -14,7 +14,8 @@ from vrcpi_torch.system.imports import require_extra
 NOTE = """\
 A score is the better of the greedy and the stochastic return. IQM is the mean of the middle half of
 the runs; its 95% interval is a bootstrap over seeds within each task, and is too narrow with fewer
-than about ten. "never" means that half the runs or more missed the threshold.
+than about ten. "never" means that half the runs or more missed the threshold. Unfinished runs
+are counted, but have no part in the final scores and the medians.
 """
 
 
@@ -27,9 +28,15 @@ def run(words: Sequence[str]) -> int:
     from vrcpi_torch.report.figures import plot_curves
 
     paths = [Path(folder).expanduser() for folder in folders]
-    curves = read_runs(paths, options.threshold)
+    left_out = tables.Table(["left out", "because"], [])
+
+    def leave_out(folder: Path, reason: str) -> None:
+        print(f"Left out {folder}: {reason}")
+        left_out.rows.append([str(folder), reason])
+
+    curves = read_runs(paths, options.threshold, leave_out)
     if not any(len(curve.scores) for curve in curves):
-        raise UsageError("None of these runs has finished an episode yet. Let them run longer.")
+        raise UsageError("None of these runs has a score in its log yet. Let them run longer.")
     output = Path(options.output).expanduser() if options.output else paths[0] / "comparison"
     parts = []
     for build in (tables.by_task, tables.overall, tables.improvements):
@@ -37,7 +44,7 @@ def run(words: Sequence[str]) -> int:
             write_text(output / f"{build.__name__}.csv", table.csv())
             parts.append(table.markdown())
     print("\n".join([*parts, NOTE]))
-    parts.append(NOTE)
+    parts += [NOTE, left_out.markdown()] if left_out.rows else [NOTE]
     for against in ("steps", "seconds"):
         plot_curves(curves, against, output / f"{against}.{options.format}")
         parts.append(f"![Return against {against}]({against}.{options.format})\n")

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,9 @@ import gymnasium
 import numpy as np
 
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.config import Config, frozen
-from vrcpi_torch.envs.source import registered_id
-from vrcpi_torch.errors import UsageError
+from vrcpi_torch.config import Config
 from vrcpi_torch.experiment import folder as run_folder
+from vrcpi_torch.report.selection import LeaveOut, LoggedRun, distinct_runs, method_settings
 
 UNSOLVED = (np.inf, np.inf)
 
@@ -40,51 +38,40 @@ def grouped(curves: Iterable[Curve]) -> dict[str, dict[str, list[Curve]]]:
     return {task: dict(methods) for task, methods in groups.items()}
 
 
-def read_runs(folders: Sequence[Path], threshold: float | None = None) -> list[Curve]:
-    """Every run in or below `folders`. A method is named by the settings that set it apart."""
-    runs: dict[str, tuple[Path, Config]] = {}
-    for folder in folders:
-        found = run_folder.runs_in(folder)
-        if not found:
-            raise UsageError(f"There is no run in {folder}. Give a run's folder or a sweep's.")
-        for run in found:
-            config = _with_registered_id(run_folder.read_config(run))
-            # A copy is no new seed. But settings cannot tell two Python functions' runs apart.
-            identity = (frozen(config), config.steps) if config.env.id else run.resolve()
-            runs.setdefault(repr(identity), (run, config))
-    keys = _telling_keys([config for _, config in runs.values()])
-    return [_read(run, config, _method(config, keys), threshold) for run, config in runs.values()]
-
-
-def _with_registered_id(config: Config) -> Config:
-    """However it was typed. A user's module is not imported to find out."""
-    if config.env.id and ":" not in config.env.id:
-        with suppress(UsageError):
-            return config.with_values({"env.id": registered_id(config.env.id)})
-    return config
+def read_runs(
+    folders: Sequence[Path], threshold: float | None = None, leave_out: LeaveOut = lambda *_: None
+) -> list[Curve]:
+    """The runs in or below `folders`. A method is named by the settings that set it apart."""
+    runs = distinct_runs(folders, leave_out)
+    keys = _telling_keys(runs)
+    return [_curve(run, _method(run.config, keys), threshold) for run in runs]
 
 
 def _settings(config: Config) -> dict[str, Any]:
     """What sets a method apart, under the names that a user would type."""
-    flat = {"algo": config.algo.variant, "steps": config.steps}
-    for key, value in frozen(config).items():
-        if key not in ("seed", "env.id", "algo.hessian") and (key, value) != ("algo.lam", 1):
+    flat = {
+        "algo": config.algo.variant,
+        "steps": config.steps,
+        "target_return": config.target_return,
+    }
+    for key, value in method_settings(config).items():
+        if key != "algo.hessian" and (key, value) != ("algo.lam", 1):
             flat[key.removesuffix(".name")] = value
     return flat
 
 
-def _telling_keys(configs: Sequence[Config]) -> set[str]:
+def _telling_keys(runs: Sequence[LoggedRun]) -> set[str]:
     """Settings with two values on one task, unless these only follow from the choice of parts."""
     values, budgets, chosen = defaultdict(set), defaultdict(set), {"algo", "estimator", "oracle"}
-    for config in configs:
+    for _, task, config, _ in runs:
         parts = {part: {"name": getattr(config, part).name} for part in ("estimator", "oracle")}
         defaults = _settings(Config.from_dict(parts))
         for key, value in _settings(config).items():
-            values[config.env.id, key].add(repr(value))
+            values[task, key].add(repr(value))
             chosen |= {key} if key != "steps" and value != defaults[key] else set()
-        budgets[repr(frozen(replace(config, seed=0)))].add(config.steps)
+        budgets[task, repr(method_settings(config))].add(config.steps)
     keys = {key for (_, key), seen in values.items() if len(seen) > 1 and key in chosen}
-    return keys | ({"steps"} if max(map(len, budgets.values())) > 1 else set())
+    return keys | ({"steps"} if any(len(each) > 1 for each in budgets.values()) else set())
 
 
 def _method(config: Config, keys: set[str]) -> str:
@@ -92,8 +79,8 @@ def _method(config: Config, keys: set[str]) -> str:
     return " ".join(f"{key}={value}" for key, value in _settings(config).items() if key in shown)
 
 
-def _read(run: Path, config: Config, method: str, threshold: float | None) -> Curve:
-    rows, task = run_folder.read_metrics(run), config.env.id or "environment"
+def _curve(run: LoggedRun, method: str, threshold: float | None) -> Curve:
+    _, task, config, rows = run
     evaluated = [(row, score) for row in rows if (score := run_folder.score(row)) is not None]
     points = evaluated or [(row, row["train_return"]) for row in rows if "train_return" in row]
     table = np.array([(row["step"], row["seconds"], score) for row, score in points]).reshape(-1, 3)
@@ -102,7 +89,8 @@ def _read(run: Path, config: Config, method: str, threshold: float | None) -> Cu
         registered = spec.reward_threshold if spec else None
         threshold = registered if config.target_return is None else config.target_return
     reached = [(a, b) for a, b, score in table if threshold is not None and score >= threshold]
-    complete = bool(rows) and run_folder.is_complete(config, rows[-1])
-    steps, seconds, scores = table.T
     solved_at = reached[0] if reached else UNSOLVED
-    return Curve(task, method, config.seed, steps, seconds, scores, threshold, solved_at, complete)
+    steps, seconds, scores = table.T
+    return Curve(
+        task, method, config.seed, steps, seconds, scores, threshold, solved_at, run.complete
+    )

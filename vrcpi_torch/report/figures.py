@@ -50,20 +50,21 @@ def save(figure: Figure, path: Path) -> None:
 def plot_curves(
     curves: Sequence[Curve], against: Literal["steps", "seconds"], path: Path, log: bool = False
 ) -> None:
-    """A run that ended early keeps its last score."""
+    """A run that ended early keeps its last score. Unfinished ones show only where all are."""
     curves = [curve for curve in curves if len(curve.scores)]
     tasks, names = grouped(curves), list(dict.fromkeys(curve.method for curve in curves))
     figure, grid = panels(len(tasks))
     for axes, (task, methods) in zip(grid, tasks.items(), strict=True):
-        for method, runs in methods.items():
+        for method, begun in methods.items():
+            runs = [run for run in begun if run.complete] or begun
             xs = [getattr(run, against) for run in runs]
             ends = max(x[0] for x in xs), max(x[-1] for x in xs)
             points = np.unique((np.geomspace if log else np.linspace)(*ends, POINTS))
             scores = [np.interp(points, x, run.scores) for x, run in zip(xs, runs, strict=True)]
             estimate = bootstrap(interquartile_mean, [np.stack(scores, -1)])
             band(axes, points, estimate, method, names.index(method))
-        if runs[0].threshold is not None:
-            axes.axhline(runs[0].threshold, color="grey", linestyle=":", linewidth=1)
+        for threshold in {runs[0].threshold for runs in methods.values()} - {None}:
+            axes.axhline(threshold, color="grey", linestyle=":", linewidth=1)
         label = "environment steps" if against == "steps" else "seconds of learning"
         axes.set(
             title=_plain(task), xlabel=label, ylabel="return", xscale="log" if log else "linear"

@@ -40,21 +40,20 @@ class Table(NamedTuple):
 
 
 def by_task(curves: Sequence[Curve]) -> Table:
-    """Medians count unsolved runs as never solving. A run with no score yet is only counted."""
+    """Medians count unsolved runs as never solving. An unfinished run is only counted."""
     rows: list[list[Cell]] = []
     for task, methods in grouped(curves).items():
         for method, runs in methods.items():
-            finals, judged = _finals(runs), runs[0].threshold is not None
-            steps, seconds = np.median([run.solved_at for run in runs], axis=0)
-            solved = sum(bool(np.isfinite(run.solved_at[0])) for run in runs)
-            nothing = Estimate(*np.full(3, np.nan))
-            rows.append(
-                [
-                    *(task, method, len(runs), sum(not run.complete for run in runs)),
-                    bootstrap(interquartile_mean, [finals]) if len(finals) else nothing,
-                    *((runs[0].threshold, solved, steps, seconds) if judged else [None] * 4),
-                ]
-            )
+            final, threshold = _final(runs), runs[0].threshold
+            score = Estimate(*np.full(3, np.nan))
+            solving: list[Cell] = [None] * 3
+            if final:
+                score = bootstrap(interquartile_mean, [_last_scores(final)])
+            if final and threshold is not None:
+                solved_at = np.array([run.solved_at for run in final])
+                solving = [int(np.isfinite(solved_at[:, 0]).sum()), *np.median(solved_at, axis=0)]
+            unfinished = sum(not run.complete for run in runs)
+            rows.append([task, method, len(runs), unfinished, score, threshold, *solving])
     header = ["task", "method", "runs", "unfinished", "final IQM"]
     return Table([*header, "threshold", "solved", "median steps", "median seconds"], rows)
 
@@ -62,35 +61,35 @@ def by_task(curves: Sequence[Curve]) -> Table:
 def overall(curves: Sequence[Curve]) -> Table:
     """Over the tasks that every method ran, each scaled from its lowest score to its highest."""
     rows: list[list[Cell]] = []
-    tasks, names = grouped(_scored(curves)), list(dict.fromkeys(c.method for c in _scored(curves)))
+    tasks, names = grouped(_final(curves)), list(dict.fromkeys(c.method for c in _final(curves)))
     shared = [methods for methods in tasks.values() if len(methods) == len(names)]
     for name in names if shared else []:
         strata = []
         for methods in shared:
             seen = np.concatenate([run.scores for runs in methods.values() for run in runs])
-            strata.append((_finals(methods[name]) - seen.min()) / (np.ptp(seen) or 1))
+            strata.append((_last_scores(methods[name]) - seen.min()) / (np.ptp(seen) or 1))
         rows.append([name, len(shared), bootstrap(interquartile_mean, strata)])
     return Table(["method", "tasks", "scaled final IQM"], rows)
 
 
 def improvements(curves: Sequence[Curve]) -> Table:
     rows: list[list[Cell]] = []
-    tasks = grouped(_scored(curves)).values()
+    tasks = grouped(_final(curves)).values()
     for pair in itertools.combinations(dict.fromkeys(c.method for c in curves), 2):
         strata = [
-            _finals(runs[name]) for runs in tasks if runs.keys() >= set(pair) for name in pair
+            _last_scores(runs[name]) for runs in tasks if runs.keys() >= set(pair) for name in pair
         ]
         if strata:
             rows.append([*pair, bootstrap(improvement, strata)])
     return Table(["X", "Y", "P(X ends above Y)"], rows)
 
 
-def _scored(curves: Sequence[Curve]) -> list[Curve]:
-    return [curve for curve in curves if len(curve.scores)]
+def _final(curves: Sequence[Curve]) -> list[Curve]:
+    return [curve for curve in curves if curve.complete and len(curve.scores)]
 
 
-def _finals(runs: Sequence[Curve]) -> Array:
-    return np.array([run.scores[-1] for run in _scored(runs)])
+def _last_scores(runs: Sequence[Curve]) -> Array:
+    return np.array([run.scores[-1] for run in runs])
 
 
 def _shown(cell: Cell) -> str:
