@@ -71,29 +71,27 @@ def search(
             config.with_values({key: value}, allow_idle=len(space) > 1)
     VRCPI(config=config).close()
     with locked(run_folder.create(replace(config, run_dir=str(folder)))):
-        return _optimise(_open_study(config, space, folder), config, space, trials, announce)
+        study, ended = _open_study(config, space, folder), (TrialState.COMPLETE, TrialState.PRUNED)
+        while (done := len(study.get_trials(False, ended))) < trials:
+            outcome = _run_trial(study, config, space)
+            announce(f"trial {done + 1} of {trials}: {outcome} (best {study.best_value:.5g})")
+        return study.best_params
 
 
-def _optimise(
-    study: optuna.Study, config: Config, space: Space, trials: int, announce: Callable[[str], None]
-) -> dict[str, Any]:
-    def objective(trial: optuna.Trial) -> float:
-        values = {key: _suggest(trial, key, values, config) for key, values in space.items()}
-        seeded = config.with_values(values | {"seed": config.seed + trial.number}, allow_idle=True)
-        for stage, score in enumerate(stages(seeded)):
-            trial.report(score, stage)
-            if stage < STAGES - 1 and trial.should_prune():
-                raise optuna.TrialPruned
-        return score
-
-    while (done := len(study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED)))) < trials:
-        # Seeded by the trial, or a continued study would draw its first points again.
-        study.sampler = optuna.samplers.TPESampler(seed=(config.seed + len(study.trials)) % 2**32)
-        study.optimize(objective, n_trials=1)
-        last = study.trials[-1]
-        outcome = "pruned" if last.state == TrialState.PRUNED else f"{last.value:.5g}"
-        announce(f"trial {done + 1} of {trials}: {outcome} (best {study.best_value:.5g})")
-    return study.best_params
+def _run_trial(study: optuna.Study, config: Config, space: Space) -> str:
+    """By `ask` and `tell`, since `optimize` turns a failed write into a failed assertion."""
+    # Seeded by the trial, or a continued study would draw its first points again.
+    study.sampler = optuna.samplers.TPESampler(seed=(config.seed + len(study.trials)) % 2**32)
+    trial = study.ask()
+    values = {key: _suggest(trial, key, values, config) for key, values in space.items()}
+    seeded = config.with_values(values | {"seed": config.seed + trial.number}, allow_idle=True)
+    for stage, score in enumerate(stages(seeded)):
+        trial.report(score, stage)
+        if stage < STAGES - 1 and trial.should_prune():
+            study.tell(trial, state=TrialState.PRUNED)
+            return "pruned"
+    study.tell(trial, score)
+    return f"{score:.5g}"
 
 
 def rescore(config: Config, seeds: int) -> list[float]:
@@ -143,6 +141,8 @@ def _open_study(config: Config, space: Space, folder: Path) -> optuna.Study:
     if frozen_changes(before, config) or before.steps != config.steps or saved["space"] != space:
         raise UsageError(f"{folder} holds a study with other settings. Give another output=.")
     study.set_user_attr("terms", terms)
+    for trial in study.get_trials(False, (TrialState.RUNNING,)):  # its process has ended
+        study.tell(trial.number, state=TrialState.FAIL)
     return study
 
 
