@@ -1,7 +1,5 @@
 import json
 import os
-import resource
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +7,7 @@ import pytest
 import torch
 
 from tests import zoo
+from tests.experiment.tiny import files_up_to
 from tests.support import ROOT, agent_for, assert_identical
 from vrcpi_torch import VRCPI, UsageError, load_policy
 from vrcpi_torch.checkpoints import archive
@@ -76,15 +75,9 @@ def test_repeating_the_name_is_trust():
 
 
 def test_a_full_disk_leaves_the_earlier_checkpoint(saved):
-    agent, limits = VRCPI.load(saved).learn(1), resource.getrlimit(resource.RLIMIT_FSIZE)
-    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
-    try:
-        with pytest.raises(OSError, match=r"Cannot write agent.pt.*too large"):
-            agent.save(saved)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
+    agent = VRCPI.load(saved).learn(1)
+    with files_up_to(30_000), pytest.raises(OSError, match=r"Cannot write agent.pt.*too large"):
+        agent.save(saved)
     assert VRCPI.load(saved).env_steps == 256
     assert list(Path().iterdir()) == [saved]
 

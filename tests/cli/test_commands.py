@@ -6,6 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pygame
 import pytest
 from PIL import Image
 
@@ -92,7 +93,12 @@ def test_a_video_needs_no_display_and_a_window_does(vrcpi, monkeypatch):
     if sys.platform == "linux":
         assert "video=" in vrcpi.error("evaluate", "checkpoint=agent.pt", "render=true")
     monkeypatch.setenv("DISPLAY", ":0")  # SDL's dummy driver stands in for it
-    assert "greedy" in vrcpi("evaluate", "checkpoint=agent.pt", "episodes=2", "render=true")
+    shown = []
+    monkeypatch.setattr(
+        "pygame.display.flip", lambda: shown.append(pygame.display.get_surface().get_buffer().raw)
+    )
+    vrcpi("evaluate", "checkpoint=agent.pt", "episodes=2", "render=true")
+    assert len(set(shown)) > 3
 
 
 def test_trees_are_described_as_rules(vrcpi):

@@ -18,6 +18,7 @@ def open_policy(options: CheckpointOptions, words: Sequence[str]) -> tuple[Polic
         raise UsageError("Name a checkpoint file or a run's folder, as in checkpoint=runs/NAME.")
     trust = options.trust or names_in(words)
     policy = load_policy(options.checkpoint, trust=trust)
+    print(f"Opened {policy.origin}.")
     changes = {key: value for key, value in parse(words).items() if key.startswith("env.")}
     if options.env:
         changes["env.id"] = options.env
