@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from vrcpi_torch.errors import UsageError
+from vrcpi_torch.system.files import write_text
 
 
 @contextmanager
@@ -35,7 +36,7 @@ def locked(folder: Path) -> Iterator[None]:
             for pattern in (".*.draft", "checkpoints/.*.draft"):  # what killed writers left behind
                 for draft in folder.glob(pattern):
                     draft.unlink()
-            holder.write_text(f"PID {os.getpid()} on {socket.gethostname()}")
+            write_text(holder, f"PID {os.getpid()} on {socket.gethostname()}")
         yield
     finally:
         with suppress(OSError):
