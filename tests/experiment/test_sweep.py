@@ -103,6 +103,7 @@ def test_slurm_is_asked_to_requeue_and_its_refusal_is_told(vrcpi, monkeypatch):
     assert slurm.call_args.kwargs["slurm_max_num_timeout"] == 20
     vrcpi.attempt(*words, "hydra.launcher.max_num_timeout=1")
     assert slurm.call_args.kwargs["slurm_max_num_timeout"] == 1
+    assert "no effect" in vrcpi.error(*words, "jobs=2")
     assert "partiton" in vrcpi.error(*words, "hydra.launcher.partiton=cpu")
 
 

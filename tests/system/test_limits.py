@@ -71,6 +71,16 @@ def test_tables_count_together_for_as_long_as_they_are_held(in_group):
     assert len(Columns(GIB, schema, HOST)["byte"]) == GIB
 
 
+def test_room_is_left_for_batches_of_large_observations(in_group):
+    in_group("0::/", {"memory.max": 8 * GIB})
+    reals = 512 * 512 * 3  # their batches take 6 GiB
+    schema = {"image": ((reals,), "uint8")}
+    with pytest.raises(UsageError, match=r"room for 1\.\d GiB. Lower algo.capacity"):
+        Columns(4000, schema, HOST, reals)
+    with pytest.raises(UsageError, match=r"12\.0 GiB.*Make the observations smaller"):
+        Columns(1, schema, HOST, 2 * reals)
+
+
 def test_the_remedy_for_a_limit_on_addresses_works():
     before, capacity = resource.getrlimit(resource.RLIMIT_AS), 10**8
     resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + GIB, before[1]))

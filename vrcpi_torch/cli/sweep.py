@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from vrcpi_torch.cli import shell
-from vrcpi_torch.cli.compose import compose_run
+from vrcpi_torch.cli.compose import compose_runs
 from vrcpi_torch.cli.options import SweepOptions
 from vrcpi_torch.cli.words import choices, parse
-from vrcpi_torch.config import Config, frozen
+from vrcpi_torch.config import Config, frozen, frozen_changes
 from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
@@ -29,6 +29,8 @@ def run(words: Sequence[str]) -> int:
     values = parse(own)
     options = SweepOptions.take(values)
     grid = choices([word for word in words if word not in for_hydra + own])
+    if for_hydra and options != SweepOptions():
+        raise UsageError("jobs= and launcher= have no effect on Hydra's launchers. Leave them out.")
     if "resume" in grid:
         raise UsageError("A sweep needs no resume=. Give the same command again.")
     named = _named_configs(grid)
@@ -59,9 +61,12 @@ def _named_configs(grid: dict[str, list[str]]) -> dict[str, Config]:
     configs = {}
     keys = [key for key in grid if key == "env" or (key != "seed" and len(grid[key]) > 1)]
     keys.sort(key=lambda key: (key != "env", key))
-    for texts in itertools.product(*grid.values()):
-        words = {key: f"{key}={text}" for key, text in zip(grid, texts, strict=True)}
-        config = compose_run(parse(list(words.values())))
+    runs = [
+        {key: f"{key}={text}" for key, text in zip(grid, texts, strict=True)}
+        for texts in itertools.product(*grid.values())
+    ]
+    composed = compose_runs(parse(list(words.values())) for words in runs)
+    for words, config in zip(runs, composed, strict=True):
         if config.env.backend != "envpool" and ":" not in str(config.env.id):
             registered_id(str(config.env.id))  # a misspelt name should fail once, not in every run
         name = "_".join([*(readable(words[key]) for key in keys), f"seed={config.seed}"])
@@ -81,11 +86,13 @@ def _home(grid: dict[str, list[str]], configs: Iterable[Config]) -> Path:
 def _placed(named: dict[str, Config], parent: Path) -> list[Config]:
     """Each in the folder of its name, or in the one where a narrower sweep has begun it."""
     others = (run for run in run_folder.runs_in(parent) if run.name not in named)
-    begun = {repr(frozen(run_folder.read_config(run))): run for run in others}
+    begun = {run: run_folder.read_config(run) for run in others}
     placed = []
     for name, config in named.items():
         folder = parent / name
-        folder = folder if folder.exists() else begun.pop(repr(frozen(config)), folder)
+        if not folder.exists():
+            same = (run for run, saved in begun.items() if not frozen_changes(saved, config))
+            begun.pop(folder := next(same, folder), None)
         placed.append(replace(config, run_dir=str(folder)))
     return placed
 

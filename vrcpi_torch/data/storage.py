@@ -18,14 +18,17 @@ from vrcpi_torch.system.devices import HOST, fetched, sent
 # For each column, the shape and the NumPy dtype of one row.
 Schema = Mapping[str, tuple[tuple[int, ...], str]]
 
+BATCH_BYTES_PER_REAL = 2**13  # measured: at its peak, learning holds some 2,000 states as float32
+
 
 class Columns(Resumable):
     """Columns of `capacity` rows. Its owner writes to them and keeps `used` up to date."""
 
-    def __init__(self, capacity: int, schema: Schema, device: torch.device) -> None:
+    def __init__(self, capacity: int, schema: Schema, device: torch.device, reals: int = 0) -> None:
+        """`reals` is the number of real inputs in a row, for whose batches room must be left."""
         row = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in schema.values())
         self.size = capacity * row
-        _require_room(self.size, device)
+        _require_room(self.size, reals, device)
         self.used, self.device = 0, device
         # NumPy's zeros are not touched until they are written, unlike torch's.
         self._columns = {
@@ -59,16 +62,22 @@ class Columns(Resumable):
 _alive = weakref.WeakSet[Columns]()  # they fill up as their runs go on, so they count in full
 
 
-def _require_room(needed: int, device: torch.device) -> None:
-    if needed > _free_bytes(device):
-        gc.collect()  # the columns of a dropped agent may be held by a cycle
-        if needed > (free := max(1, _free_bytes(device))):
-            # Into half of what is free: batches, and a checkpoint being read, need the rest.
-            raise memory.ShortOfMemory(
-                f"The stored steps would take {needed / 2**30:,.1f} GiB, and the {device.type} "
-                f"device has room for {free / 2**30:,.1f} GiB. Lower algo.capacity: divide it by "
-                f"{math.ceil(2 * needed / free)} or more."
-            )
+def _require_room(needed: int, reals: int, device: torch.device) -> None:
+    batches = reals * BATCH_BYTES_PER_REAL
+    if needed + batches <= _free_bytes(device):
+        return
+    gc.collect()  # the columns of a dropped agent may be held by a cycle
+    free, has = _free_bytes(device), f"the {device.type} device has room for"
+    if batches >= free:
+        raise memory.ShortOfMemory(
+            f"Learning from {reals:,} numbers a step would take {batches / 2**30:,.1f} GiB, and "
+            f"{has} {max(free, 0) / 2**30:,.1f} GiB. Make the observations smaller, or free memory."
+        )
+    if needed > (free := free - batches):
+        raise memory.ShortOfMemory(  # into half of it, because loading holds the steps twice
+            f"The stored steps would take {needed / 2**30:,.1f} GiB, and {has} {free / 2**30:,.1f} "
+            f"GiB. Lower algo.capacity: divide it by {math.ceil(2 * needed / free)} or more."
+        )
 
 
 def _free_bytes(device: torch.device) -> int:
