@@ -8,7 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from tests.support import ROOT, launch
+from tests.support import ROOT
 from vrcpi_torch.cli import help
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -44,10 +44,7 @@ def test_the_code_of_a_page_runs(page, vrcpi, monkeypatch):
         else:
             for program, *words in map(shlex.split, code.splitlines()):
                 assert program == "vrcpi"
-                if "-m" in words:
-                    assert launch(*words[1:], *shortened(words), "seed=0").wait() == 0
-                else:
-                    vrcpi(*words, *shortened(words))
+                vrcpi(*words, *shortened(words), *["seed=0"] * ("-m" in words))
     if mlflow := names.get("mlflow"):
         run = mlflow.active_run().info.run_id
         mlflow.end_run()

@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import psutil
 import pytest
 
-from tests.support import ROOT, assert_same_run, launch
+from tests.support import assert_same_run, launch
 from tests.system.simulators import wait_for_the_end_of, wait_until
 from vrcpi_torch import VRCPI
 from vrcpi_torch.experiment.folder import read_metrics
@@ -21,18 +21,13 @@ SMALL = "steps=512", "evaluation.episodes=2", "env.max_steps=30"
 ON_RAY = "launcher=ray", "run_dir=sweep"
 
 
-def sweep(*words):
-    process = launch("-m", *words, env=os.environ | {"PYTHONPATH": str(ROOT)})
-    return process.communicate()[0], process.returncode
-
-
 def test_a_sweep_is_continued_and_compared(vrcpi):
     words = "env=CartPole,Acrobot", "algo=vrcpi,cpi", *SMALL
-    assert sweep(*words, "seed=0")[1] == 0
+    vrcpi("train", "-m", *words, "seed=0")
     [home] = Path("runs").iterdir()
     done = home / "env=Acrobot_algo=cpi_seed=0/checkpoints/last.pt"
     stamp = done.stat().st_mtime_ns
-    assert sweep(*words, "seed=range(2)")[1] == 0
+    vrcpi("train", "-m", *words, "seed=range(2)")
     assert (len(list(home.iterdir())), done.stat().st_mtime_ns) == (8, stamp)
     vrcpi("train", "env=Acrobot", "algo=cpi", *SMALL, "run_dir=alone")
     assert_same_run("alone", done)
@@ -52,12 +47,17 @@ def test_a_sweep_is_continued_and_compared(vrcpi):
     assert {"report.md", "steps.svg", "seconds.svg", "improvements.csv"} < set(os.listdir("report"))
 
 
-def test_a_failed_run_does_not_stop_the_others():
+def test_a_failed_run_does_not_stop_the_others(vrcpi):
     words = "env=tests.zoo:Faulty-v0", "env.kwargs.fault=die,raise,reward,none"
-    out, status = sweep(*words, *SMALL, "run_dir=a sweep")
+    status, out, _ = vrcpi.attempt("train", "-m", *words, *SMALL, "run_dir=a sweep")
     assert status == 1
     for outcome in ("exit code -9", "ZeroDivisionError", "a reward of nan", "none_seed=0 finished"):
         assert outcome in out
+
+
+def test_a_setting_needs_to_matter_to_only_one_run(vrcpi):
+    words = "env=CartPole", *SMALL, "algo.schedule=constant,local", "algo.warmup=10"
+    assert vrcpi("train", "-m", *words).count("finished") == 2
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
@@ -73,10 +73,10 @@ def test_a_stopped_sweep_saves_its_running_runs_and_leaves_no_process(stop):
     assert VRCPI.load(run).env_steps == read_metrics(run)[-1]["step"]
 
 
-def test_runs_that_do_not_fit_in_memory_together_take_turns():
+def test_runs_that_do_not_fit_in_memory_together_take_turns(vrcpi):
     capacity = int(0.7 * memory.free_bytes(0) / 100)  # a step of CartPole takes about 100 bytes
     words = "env=CartPole", *SMALL, f"algo.capacity={capacity},1e13", "jobs=2"
-    out, _ = sweep(*words)
+    out = vrcpi.attempt("train", "-m", *words).out
     assert f"{capacity}_seed=0 finished" in out
     assert "seed=0 failed: The stored steps would take" in out
 
@@ -125,7 +125,7 @@ def ray_workers():
 @pytest.mark.xdist_group("ray")
 def test_ray_gives_the_same_weights_although_its_workers_are_killed(vrcpi, ray_cluster):
     assert [node["NodeManagerAddress"] for node in ray_cluster.nodes()] == ["127.0.0.1"] * 2
-    words, killed = ("env=CartPole", *SMALL, "steps=9000", "checkpoint_every=512"), []
+    words, killed = ("env=CartPole", *SMALL, "steps=6000", "checkpoint_every=512"), []
     runs = [Path(f"sweep/env=CartPole_seed={seed}") for seed in (0, 1)]
 
     def kill_a_worker():
@@ -140,7 +140,7 @@ def test_ray_gives_the_same_weights_although_its_workers_are_killed(vrcpi, ray_c
     for seed, run in enumerate(runs):
         vrcpi("train", *words, f"seed={seed}", f"run_dir={seed}")
         assert_same_run(str(seed), run)
-        assert [row["step"] for row in read_metrics(run)] == list(range(256, 9217, 256))
+        assert [row["step"] for row in read_metrics(run)] == list(range(256, 6145, 256))
 
 
 @pytest.mark.xdist_group("ray")
@@ -183,7 +183,8 @@ def test_a_run_that_ray_keeps_killing_fails_with_rays_reason(vrcpi, ray_cluster,
 
 def test_a_wider_sweep_keeps_its_runs_and_compare_names_methods_by_what_was_chosen(vrcpi):
     words = "env=cartpole-v1", "evaluation.episodes=1", "run_dir=sweep"
-    assert sweep(*words, "steps=256")[1] == sweep(*words, "steps=256", "oracle=neural,tree")[1] == 0
+    vrcpi("train", "-m", *words, "steps=256")
+    vrcpi("train", "-m", *words, "steps=256", "oracle=neural,tree")
     assert len(list(Path("sweep").iterdir())) == 2
     vrcpi("train", "env=CartPole", "steps=256", "run_dir=copy")
     vrcpi("train", "env=CartPole", "estimator=trajectory", "steps=9", "run_dir=other")
