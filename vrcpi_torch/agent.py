@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.stats import Stats
 from vrcpi_torch.system import devices
-from vrcpi_torch.system.files import PathLike
+from vrcpi_torch.system.files import LAST, PathLike
 from vrcpi_torch.system.interrupts import deferred_stops
 from vrcpi_torch.system.threads import torch_threads
 
@@ -91,6 +92,7 @@ class VRCPI:
         history: History | None = None,
     ) -> None:
         self._stretch, self._diverged = Stretch(history or {}), False
+        self.folder: Path | None = None  # where it was last trained, or loaded from
         self.config, self.envs, self.algorithm, self.device = assemble(
             source, config, oracle, spaces
         )
@@ -168,11 +170,11 @@ class VRCPI:
         imported only if you repeat the name, or with `trust=True`.
         """
         file, record = store.Checkpoint.at(path)
-        if (folder := store.folder_of(file)) and record["config"]["run_dir"]:  # it may be a copy
-            record["config"]["run_dir"] = str(folder.absolute())
         if device or record["config"].get("device") == "cuda":  # this machine may have no GPU
             record["config"]["device"] = device or ("cuda" if devices.gpu() else "auto")
-        return cls.from_record(record, env, oracle=oracle, restart=restart, trust=trust)
+        agent = cls.from_record(record, env, oracle=oracle, restart=restart, trust=trust)
+        agent.folder = store.folder_of(file.absolute()) if file.absolute().match(LAST) else None
+        return agent
 
     @classmethod
     def from_record(

@@ -99,6 +99,20 @@ def test_a_fault_in_the_last_evaluation_loses_neither_the_run_nor_that_evaluatio
     assert load_policy("run").origin.endswith("best.pt (step 16)")
 
 
+def test_an_iteration_that_is_cut_off_after_its_rollouts_is_not_saved(monkeypatch):
+    agent = tiny(values={"checkpoint_every": 32})
+
+    def interrupt_the_fourth(_, stats):
+        if stats.iteration == 3:
+            monkeypatch.setattr(agent.algorithm.oracle, "fit", lambda _: ctrl_c_twice())
+
+    with pytest.raises(KeyboardInterrupt, match="saved in run at step 32"):
+        train(agent, interrupt_the_fourth, True, run_dir="run")
+    assert VRCPI.load("run").env_steps == 32
+    monkeypatch.delattr(agent.algorithm.oracle, "fit")
+    assert train(agent, quiet=True, steps=96).complete
+
+
 def test_an_agent_that_has_diverged_is_not_saved():
     agent = tiny(values=NO_EVALUATION | {"estimator.lr": 1e30, "oracle.lr": 1e30})
     with pytest.raises(Diverged):
@@ -113,6 +127,7 @@ def test_train_begins_a_folder_or_continues_it():
     agent = tiny(zoo.Echo)
     train(agent, quiet=True, steps=32, run_dir="parts")
     train(agent, quiet=True, steps=64)
+    assert agent.config.run_dir is None  # so that its settings can begin another run
     train(VRCPI.load("parts", zoo.Echo), quiet=True, steps=9.6e1, run_dir="parts")
     assert_same_run("whole", "parts")
     assert [row["step"] for row in read_metrics(Path("parts"))] == list(range(16, 97, 16))

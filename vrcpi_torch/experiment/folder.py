@@ -98,7 +98,11 @@ def read_task(folder: Path) -> str:
 def read_metrics(folder: Path) -> list[Metrics]:
     """The lines that are whole rows: a kill, a power cut or an editor can leave others."""
     path, rows = folder / METRICS, []
-    for line in path.read_bytes().splitlines() if path.is_file() else []:
+    try:
+        lines = path.read_bytes().splitlines() if path.exists() else []
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    for line in lines:
         with suppress(ValueError, TypeError, AttributeError, KeyError):
             row = json.loads(line)
             if all(isinstance(value, int | float) for value in row.values()) and row["step"] >= 0:

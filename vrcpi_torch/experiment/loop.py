@@ -2,7 +2,7 @@
 
 import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from vrcpi_torch.agent import VRCPI, Callback
@@ -35,10 +35,9 @@ class Summary:
 class Run:
     def __init__(self, agent: VRCPI, config: Config, folder: Path) -> None:
         """`folder` is locked. `config` is the agent's, but for what learning does not depend on."""
-        config = replace(config, run_dir=str(folder.absolute()))
         # Saved at once, so that a kill cannot undo a new total.
         store.advance(folder, agent.record() | {"config": config.to_dict()})
-        agent.config = agent.policy.config = config
+        agent.config, agent.policy.config, agent.folder = config, config, folder.absolute()
         write_text(folder / run_folder.CONFIG, to_yaml(config))
         write_text(folder / run_folder.TASK, f"{agent.envs.task}\n")
         self._agent, self._folder, self._best = agent, folder, Best(agent, folder)

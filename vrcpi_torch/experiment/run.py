@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from vrcpi_torch.agent import VRCPI, Callbacks, as_one
@@ -28,15 +29,18 @@ def train(
 ) -> Summary:
     """Learn until `steps` steps in total, with logs, evaluations and checkpoints in `run_dir`.
 
-    Both default to the agent's settings. The folder is begun, or continued if the agent came from
-    there. Ctrl-C lets the iteration end, saves, and then raises KeyboardInterrupt.
+    The folder is begun, or continued if the agent came from there. Without `run_dir`, an agent
+    from a run goes on in that run's folder; otherwise both default to the agent's settings.
+    Ctrl-C lets the iteration end, saves, and then raises KeyboardInterrupt.
     """
-    given = {"steps": steps, "run_dir": run_dir and str(run_dir)}
-    config = agent.config.with_values({k: v for k, v in given.items() if v is not None})
+    if run_dir is None and agent.folder and (agent.folder / run_folder.METRICS).exists():
+        run_dir = agent.folder
+    config = agent.config if steps is None else agent.config.with_values({"steps": steps})
     _require_total(config, agent.config, agent.env_steps)
     if config.evaluation.video:
         video.require_renderer(agent.envs.source)
-    go_on, folder = as_one(callback), run_folder.create(config, agent.envs.task)
+    go_on, placed = as_one(callback), replace(config, run_dir=str(run_dir)) if run_dir else config
+    folder = run_folder.create(placed, agent.envs.task)
     with locked(folder):
         run_folder.refuse_foreign_files(folder)
         return Run(agent, config, folder).finish(go_on, quiet)
