@@ -14,7 +14,9 @@ def test_a_study_is_continued_and_its_winner_trains(vrcpi):
     out = vrcpi("tune", *words, "trials=14")
     assert out.startswith("trial 3 of 14") and "pruned" in out and "2 fresh seeds" in out
     vrcpi("train", "config=a study/best.yaml", "run_dir=run")
-    assert read_config(Path("run")).oracle.lr > 1e-6
+    winner = read_config(Path("run"))
+    assert f"Winner: algo.floor={winner.algo.floor} oracle.lr={winner.oracle.lr:.3g}\n" in out
+    assert winner.algo.floor < 1 and winner.oracle.lr > 1e-6  # the others cannot learn
     assert "other settings" in vrcpi.error("tune", *words, "algo=cpi")
 
 
