@@ -96,7 +96,7 @@ def test_a_job_that_meets_its_time_limit_is_saved_and_continued(vrcpi):
 
 def test_slurm_is_asked_to_requeue_and_its_refusal_is_told(vrcpi, monkeypatch):
     slurm = Mock()
-    slurm.return_value.map_array.side_effect = RuntimeError("invalid partition\nand so on")
+    slurm.return_value.map_array.side_effect = RuntimeError("invalid\npartition")
     monkeypatch.setattr("submitit.AutoExecutor", slurm)
     words = "train", "-m", "env=CartPole", "hydra/launcher=submitit_slurm"
     assert "said: invalid partition." in vrcpi.attempt(*words).out

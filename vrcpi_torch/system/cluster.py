@@ -37,5 +37,5 @@ def connect() -> ModuleType:
 
 
 def describe(error: BaseException) -> str:
-    """Ray's own account of a lost worker: its first lines, which the rest only details."""
+    """Ray's own account of a lost worker: its beginning, which the rest only details."""
     return f"{type(error).__name__}: {one_line(error)[:600]}"

@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from vrcpi_torch.config import Config
-from vrcpi_torch.errors import UsageError, first_line, one_line
+from vrcpi_torch.errors import UsageError, one_line
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.sweep.job import Result, run_job
 from vrcpi_torch.system.files import write_text
@@ -42,7 +42,7 @@ def run_on_hydra(configs: Sequence[Config], words: list[str], logs: Path) -> Ite
         except HydraException as error:
             raise UsageError(f"Hydra cannot launch the sweep: {one_line(error)}") from None
         except Exception as error:  # each plugin has errors of its own
-            cause = f" The launcher said: {first_line(error).rstrip('.:')}."
+            cause = f" The launcher said: {one_line(error)[:500].rstrip('.')}."
     for config, report in zip(configs, reports, strict=True):
         folder = run_folder.of(config)
         if report.exists():
