@@ -35,6 +35,7 @@ def test_masks_for_each_axis_become_one_for_the_product():
         (spaces.Discrete(2), spaces.MultiBinary(40), "1,099,511,627,776 actions"),
         (spaces.Discrete(2), spaces.Box(-1, 1, (6,)), r"15,625 actions.*env.grid"),
         (spaces.Discrete(2), spaces.Box(-np.inf, 1, (1,)), "bounded Box"),
+        (spaces.MultiBinary(10**9), spaces.Discrete(2), "1,000,000,000 entries"),
         (spaces.Text(3), spaces.Discrete(2), "Text are not supported"),
     ],
 )

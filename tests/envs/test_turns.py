@@ -47,6 +47,13 @@ def test_a_single_simulator_is_evaluated_and_watched_without_changing_the_run(wa
     assert not Path("licence").exists()
 
 
+def test_the_user_may_play_with_a_single_simulator_between_two_iterations():
+    env, plain = gym.make("CartPole-v1"), agent_for("CartPole-v1", ALONE).learn(64)
+    agent = agent_for(lambda: env, ALONE).learn(32)
+    env.reset()
+    assert_identical(agent.learn(32).record()["learner"], plain.record()["learner"])
+
+
 def test_a_policy_of_many_copies_is_evaluated_on_a_single_one():
     policy = agent_for("CartPole-v1").policy
     results = (evaluate(policy, env, 3).greedy.returns for env in (Licensed, None))

@@ -45,6 +45,12 @@ class Leaf:
     origin: tuple[float, ...] = field(default=(), compare=False)
 
     @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """The least and the greatest value of each categorical entry."""
+        starts = np.array(self.starts, self.dtype)
+        return starts, (starts + (np.array(self.sizes) - 1)).astype(self.dtype)
+
+    @cached_property
     def name(self) -> str:
         return f"an observation{subscripts(self.path)}"
 

@@ -64,6 +64,8 @@ def numbers(value: Any, part: str, row: int = 0) -> Array:
     """As a new array, because an environment may write its next result into the same one."""
     if type(value) is np.ndarray and value.dtype.kind in REAL:
         return value.copy()
+    if type(value) is int and abs(value) < 2**63:
+        return np.array(value)
     with suppress(TypeError, ValueError, OverflowError):
         array = np.array(_plain(value))
         if array.dtype == object and all(isinstance(entry, Number) for entry in array.flat):
@@ -112,9 +114,9 @@ def require(good: Array, values: Array, part: str, expected: str) -> None:
 
 def truths(values: Array, part: str) -> Array:
     """Anything but 0 and 1 is refused: a list of actions or a 0 for "allowed" would be misread."""
-    if values.dtype != bool:
-        require((values == 0) | (values == 1), values, part, "it must be True or False, 1 or 0")
-    return values.astype(bool, copy=False)
+    flags = values.astype(bool)
+    require(flags == values, values, part, "it must be True or False, 1 or 0")
+    return flags
 
 
 def read_rewards(values: Any) -> Array:

@@ -66,6 +66,13 @@ def lift_time_limits(env: Env) -> None:
             layer._max_episode_steps = sys.maxsize
 
 
+def signs_of_use(env: Env) -> list[Any]:
+    """What changes when anyone resets or steps it, as far as can be seen from outside."""
+    counts = [layer._elapsed_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+    generator = getattr(env.unwrapped._np_random, "bit_generator", None)
+    return [*counts, generator and repr(generator.state)]
+
+
 def drifting_wrapper(env: Env) -> str | None:
     """The name of one that rescales by running statistics, of which each copy has its own."""
     for wrapper in list(layers(env))[:-1]:

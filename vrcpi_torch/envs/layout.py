@@ -1,5 +1,6 @@
 """How a new run holds the observations of a space. A stored run keeps the layout that it has."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from vrcpi_torch.envs.observations import stored
 from vrcpi_torch.errors import UsageError
 
 READABLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+MOST_ENTRIES = 2**22  # in one observation
 LARGEST_CATEGORY = 4096  # values of one entry, past which it is read as digits
 MOST_CATEGORIES = 2**16  # many entries share this, down to digits of 16 values
 LARGE = 2.0**16  # from here on, float32 has fewer than 8 bits left for a difference of 1
@@ -39,6 +41,12 @@ def left_out(space: spaces.Space[Any]) -> tuple[str, ...]:
 
 def leaves_of(space: spaces.Space[Any]) -> list[Leaf]:
     parts = list(parts_of(space))
+    entries = sum(math.prod(part.shape or ()) for _, part in parts if isinstance(part, READABLE))
+    if entries > MOST_ENTRIES:
+        raise UsageError(
+            f"An observation has {entries:,} entries, and the limit is {MOST_ENTRIES:,}. Shrink "
+            "it, for example with the wrapper ResizeObservation."
+        )
     leaves = [_leaf(path, part) for path, part in parts if isinstance(part, READABLE)]
     for path, part in parts:
         in_dict = any(isinstance(key, str) for key in path)

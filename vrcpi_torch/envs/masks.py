@@ -1,6 +1,7 @@
 """Action masks: the places where environments keep them, and the forms that they come in."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,11 @@ NAMES = ("action_masks", "action_mask")  # of a method, or of a key in `info` or
 PART = "an action mask"
 
 
-def name_among(names: Iterable[Any]) -> str | None:
-    return next((name for name in NAMES if name in names), None)
+def name_among(names: Container[Any]) -> str | None:
+    for name in NAMES:
+        if name in names:
+            return name
+    return None
 
 
 def mask_leaves(leaves: Sequence[Leaf]) -> list[int]:
@@ -33,7 +37,7 @@ def mask_attribute(env: Env, found_elsewhere: bool) -> str | None:
 
 def flat_mask(mask: Any, row: int = 0) -> Array:
     """A copy of one state's mask, which may come as a mask for each axis."""
-    if isinstance(mask, tuple | list) and len(mask) and hasattr(mask[0], "__len__"):
+    if isinstance(mask, (tuple, list)) and len(mask) and hasattr(mask[0], "__len__"):
         return np.hstack([numbers(axis, PART, row).ravel() for axis in mask])
     return numbers(mask, PART, row).ravel()
 
@@ -44,14 +48,15 @@ def read_masks(actions: Table, masks: Any, terminated: Array | None = None) -> A
     Nothing is chosen in a terminal state, so its mask is not looked at.
     """
     legal = np.ones((len(masks), len(actions)), bool)
-    rows = list(range(len(masks))) if terminated is None else np.flatnonzero(~terminated).tolist()
-    try:
-        if rows:
-            legal[rows] = _legal(actions, np.array([masks[row] for row in rows]))
-    except ValueError:
-        for row in rows:
-            with in_row(row):
-                legal[row] = _legal(actions, masks[row][None])
+    rows = range(len(masks)) if terminated is None else np.flatnonzero(~terminated).tolist()
+    with suppress(ValueError):
+        if len(rows) == len(masks):
+            return _legal(actions, np.asarray(masks))
+        legal[rows] = _legal(actions, np.array([masks[row] for row in rows], ndmin=2))
+        return legal
+    for row in rows:
+        with in_row(row):
+            legal[row] = _legal(actions, masks[row][None])
     return legal
 
 

@@ -28,12 +28,12 @@ def stored(leaf: Leaf, values: Array) -> Array:
         with np.errstate(all="ignore"):
             cast = cast.astype(leaf.dtype)
     if leaf.sizes:
-        index = cast - np.array(leaf.starts)
-        good = (cast == values) & (index >= 0) & (index < leaf.sizes)
+        lows, highs = leaf.bounds
+        good = (cast == values) & (cast >= lows) & (cast <= highs)
         if not good.all():
             entry = np.argwhere(~good)[0, 1]
-            low, high = leaf.starts[entry], leaf.starts[entry] + leaf.sizes[entry] - 1
-            require(good, values, leaf.name, f"its space has the whole numbers {low} to {high}")
+            expected = f"its space has the whole numbers {lows[entry]} to {highs[entry]}"
+            require(good, values, leaf.name, expected)
     elif leaf.dtype == "float32":
         require(np.isfinite(cast), values, leaf.name, "it must be finite, also as a float32")
     elif cast is not values:

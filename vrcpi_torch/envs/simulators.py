@@ -1,12 +1,15 @@
 """A back end that can be opened again, and that takes turns where a simulator exists only once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 from weakref import WeakSet
 
 from vrcpi_torch.envs.backends.base import Backend
 from vrcpi_torch.envs.backends.catalogue import open_backend
 from vrcpi_torch.envs.backends.local import LocalBackend
+from vrcpi_torch.envs.inspection import Env, signs_of_use
 from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
@@ -24,6 +27,7 @@ class Simulators:
 
     def __init__(self, source: EnvSource, count: int, seed: int, spaces: Spaces | None) -> None:
         self._source, self._count, self._seed, self._ticket = source, count, seed, object()
+        self._left_as: list[Any] | None = None
         self._connect(spaces)
 
     @property
@@ -39,7 +43,20 @@ class Simulators:
         """Open them again if need be. The caller then restores its episodes."""
         if self not in self._open or self.backend.closed:
             self._connect(self.spaces)
-        self._turn.holder = self._ticket
+        self._turn.holder, self._left_as = self._ticket, None
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Between two such blocks, the user may play with a single simulator that they hold."""
+        if self._left_as is not None and self._left_as != self._signs():
+            self.fall_out_of_step()
+        self._left_as = None
+        try:
+            yield
+        except BaseException:
+            self.fall_out_of_step()
+            raise
+        self._left_as = self._signs()
 
     def close(self) -> None:
         if self in self._open:
@@ -75,6 +92,11 @@ class Simulators:
             other.close()
         return open_backend(self._source, self._count, self._seed)
 
+    def _local(self) -> list[Env]:
+        return self.backend.envs if isinstance(self.backend, LocalBackend) else []
+
     def _identities(self) -> set[int]:
-        envs = self.backend.envs if isinstance(self.backend, LocalBackend) else []
-        return {id(env.unwrapped) for env in envs}
+        return {id(env.unwrapped) for env in self._local()}
+
+    def _signs(self) -> list[Any]:
+        return [signs_of_use(env) for env in self._local()] if self._count == 1 else []

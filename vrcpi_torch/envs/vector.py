@@ -105,12 +105,11 @@ class Environments(Resumable):
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """If the block raises, the episodes stand as before it. Their next use replays them."""
-        self._restore()
         before, finished = self.state_dict(), list(self._finished)
         try:
-            yield
+            with self._simulators.in_use():
+                yield
         except BaseException:
-            self._simulators.fall_out_of_step()
             super().load_state_dict(before)
             self._finished = finished
             raise
