@@ -56,10 +56,11 @@ def vrcpi(capsys):
 @pytest.fixture(scope="session")
 def ray_cluster():
     """A cluster of two nodes, with a core each, that talks only to loopback."""
-    with pytest.MonkeyPatch.context() as patch, TemporaryDirectory() as home:
+    with pytest.MonkeyPatch.context() as patch, TemporaryDirectory(dir="/tmp") as home:
         # Without this file Ray asks cloud metadata services where it is, even with reporting off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         patch.setenv("HOME", home)
+        patch.setenv("RAY_TMPDIR", home)  # or it would replace the address of your own cluster
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # binds to loopback, on Linux too
         patch.setenv("RAY_worker_niceness", "0")  # or other tests starve its workers
