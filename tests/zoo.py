@@ -157,7 +157,8 @@ class MaskedIn(Counter):
     def observe(self):
         parts = {"action_mask": self.mask().astype(np.float32), "t": super().observe()}
         self.action_mask = self.mask() if self.place in ("attribute", "observation") else None
-        self.action_masks = self.mask().tolist() if self.place == "property" else None
+        if self.place == "property":
+            self.action_masks = self.mask().tolist()
         return {"observation": parts, "nested": {"player": parts}}.get(self.place, parts["t"])
 
     def info(self):

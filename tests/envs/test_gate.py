@@ -269,7 +269,7 @@ def test_running_statistics_are_refused_but_a_stored_run_opens(wrapper):
         env.update_running_mean = not frozen
         return gym.wrappers.RecordEpisodeStatistics(env)
 
-    with pytest.raises(UsageError, match=f"{wrapper.__name__} rescales CartPole-v1.*Leave it out"):
+    with pytest.raises(UsageError, match=f"{wrapper.__name__} rescales by .*Leave it out"):
         VRCPI(make)
     VRCPI(lambda: make(frozen=True)).save("agent.pt")
     with pytest.warns(UserWarning, match="running statistics"):

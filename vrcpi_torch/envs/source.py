@@ -9,9 +9,8 @@ import gymnasium
 import numpy as np
 
 from vrcpi_torch.config import EnvConfig
-from vrcpi_torch.envs.inspection import Env as Env
-from vrcpi_torch.envs.inspection import lift_time_limits
-from vrcpi_torch.envs.names import registered_id as registered_id
+from vrcpi_torch.envs.inspection import Env, lift_time_limits
+from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.errors import UsageError, first_line, suggestion
 from vrcpi_torch.system.imports import import_user_object, missing_extra
 

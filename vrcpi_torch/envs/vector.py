@@ -74,11 +74,8 @@ class Environments(Resumable):
             with self._driving(slots, seeds, stepping=False):
                 states = self.backend.reset(slots, seeds)
             self.episodes += len(slots)
-            self._seeds[slots], self.states[slots], self._first_states[slots] = (
-                seeds,
-                states,
-                states,
-            )
+            self._seeds[slots] = seeds
+            self.states[slots] = self._first_states[slots] = states
             self.lengths[slots], self._returns[slots], self._running[slots] = 0, 0, True
 
     def step(self, slots: Array, actions: Array) -> Outcome:
@@ -143,9 +140,9 @@ class Environments(Resumable):
         found = self.backend.found
         if found.drifting_wrapper:
             problem = (
-                f"{found.drifting_wrapper} rescales {self.task} by running statistics that are not "
-                "saved, so returns and a loaded policy would be wrong. Leave it out: the learner "
-                "scales observations and rewards itself."
+                f"{found.drifting_wrapper} rescales by running statistics that are not saved, so "
+                "returns and a loaded policy would be wrong. Leave it out: the learner scales "
+                "observations and rewards itself."
             )
             if new_run:
                 self.close()
