@@ -48,7 +48,7 @@ def test_a_run_that_goes_on_without_evaluation_serves_its_last_policy(beaten, vr
 
 
 def test_a_best_score_from_other_episodes_is_measured_again(beaten, vrcpi):
-    vrcpi("train", "resume=run", "steps=80", "evaluation.episodes=3")
+    vrcpi("train", "resume=run", "evaluation.episodes=3")
     assert archive.read(BEST)["score"] <= 20
 
 

@@ -85,8 +85,8 @@ def test_a_damaged_best_checkpoint_is_named_and_then_replaced(vrcpi):
     vrcpi("train", *WORDS, "steps=16", "run_dir=run")
     Path("run", archive.BEST).write_bytes(bytes(100))
     assert "such as the run's last.pt" in vrcpi.error("evaluate", "checkpoint=run")
-    vrcpi("train", "resume=run", "steps=32")
-    load_policy("run")
+    vrcpi("train", "resume=run")
+    assert load_policy("run").origin.endswith("best.pt (step 16)")
 
 
 @pytest.mark.parametrize("name", ["metrics.jsonl", "events.out", "best.pt", "last.pt"])

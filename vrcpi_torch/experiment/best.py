@@ -15,13 +15,17 @@ class Best:
         self._agent, self._file = agent, folder / BEST
         self._note(store.whole_best(folder))
 
+    @property
+    def compares(self) -> bool:
+        """Whether there is a score, and it is from the episodes that evaluations play now."""
+        episodes, task = self._agent.config.evaluation.episodes, self._agent.envs.task
+        return self.score is not None and self._terms in ((episodes, task), (episodes, None))
+
     def challenge(self, score: float, evaluator: Evaluator) -> None:
         """The agent's policy takes the place if `score` is no worse."""
-        episodes, task = self._agent.config.evaluation.episodes, self._agent.envs.task
-        if self.score is not None and self._terms not in ((episodes, task), (episodes, None)):
-            # A score from other episodes does not compare: a lucky one would stand for good.
-            record: Record = archive.read(self._file) | {"task": task}
-            record["config"]["evaluation"]["episodes"] = episodes
+        if self.score is not None and not self.compares:  # or a lucky score would stand for good
+            record: Record = archive.read(self._file) | {"task": self._agent.envs.task}
+            record["config"]["evaluation"]["episodes"] = self._agent.config.evaluation.episodes
             oracle = type(self._agent.algorithm.oracle)
             self._keep(record | {"score": evaluator(Policy.restored(record, oracle)).score})
         if self.score is None or score >= self.score:

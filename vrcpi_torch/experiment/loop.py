@@ -91,10 +91,10 @@ class Run:
                 save_due = by_steps or save_timer(seconds)
 
     def _conclude(self, log: Logbook) -> None:
-        """A run that was complete when it was opened may never have judged its last policy."""
+        """A run that was complete when it was opened may not have compared its last policy."""
         agent, config = self._agent, self._agent.config
         if self._evaluator and self._evaluation is None:
-            if run_folder.score(log.position) is None:
+            if run_folder.score(log.position) is None or not self._best.compares:
                 self._evaluate(log)
                 self._save(log)
             else:
