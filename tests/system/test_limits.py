@@ -72,12 +72,12 @@ def test_tables_count_together_for_as_long_as_they_are_held(in_group):
 
 
 def test_room_is_left_for_batches_of_large_observations(in_group):
-    in_group("0::/", {"memory.max": 8 * GIB})
-    reals = 512 * 512 * 3  # their batches take 6 GiB
+    in_group("0::/", {"memory.max": 12 * GIB})
+    reals = 512 * 512 * 3  # their batches take 10.3 GiB
     schema = {"image": ((reals,), "uint8")}
     with pytest.raises(UsageError, match=r"room for 1\.\d GiB. Lower algo.capacity"):
         Columns(4000, schema, HOST, reals)
-    with pytest.raises(UsageError, match=r"12\.0 GiB.*Make the observations smaller"):
+    with pytest.raises(UsageError, match=r"20\.5 GiB.*Make the observations smaller"):
         Columns(1, schema, HOST, 2 * reals)
 
 

@@ -18,7 +18,7 @@ from vrcpi_torch.system.devices import HOST, fetched, sent
 # For each column, the shape and the NumPy dtype of one row.
 Schema = Mapping[str, tuple[tuple[int, ...], str]]
 
-BATCH_BYTES_PER_REAL = 2**13  # measured: at its peak, learning holds some 2,000 states as float32
+BATCH_BYTES_PER_REAL = 14_000  # at learning's peak, as measured for vectors; images take less
 
 
 class Columns(Resumable):
