@@ -29,9 +29,10 @@ SPACES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*lie on a grid")
 @pytest.mark.parametrize(("observations", "actions"), SPACES.values(), ids=SPACES)
 def test_a_loaded_policy_speaks_the_environments_own_spaces(observations, actions):
-    agent = VRCPI(lambda: zoo.AnySpaces(observations, actions)).learn(300)
+    agent = agent_for(lambda: zoo.AnySpaces(observations, actions), {"env.grid": 5}).learn(300)
     agent.policy.save("policy.pt")
     policy, samples = load_policy("policy.pt"), [observations.sample() for _ in range(5)]
     one_by_one = np.stack([policy.probabilities(sample) for sample in samples])

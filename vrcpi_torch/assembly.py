@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.algorithm import Algorithm
 from vrcpi_torch.config import Config, TreeConfig
+from vrcpi_torch.config.by_space import AXES, REALS, SPACE_DEFAULTS
 from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Environments
@@ -26,6 +28,13 @@ class Learner(NamedTuple):
     device: torch.device
 
 
+def suited(config: Config, spaces: Spaces) -> Config:
+    """With the defaults for these spaces."""
+    if not isinstance(kind := spaces.actions, Factored):
+        return config
+    return config.with_defaults(SPACE_DEFAULTS[REALS if kind.layout.reals else AXES])
+
+
 def assemble(
     source: EnvSource, config: Config, own_oracle: type[Oracle] | None, spaces: Spaces | None
 ) -> Learner:
@@ -35,10 +44,12 @@ def assemble(
     if isinstance(config.oracle, TreeConfig):
         require_extra("sklearn", "tree", "oracle=tree")
     config = replace(config, env=source.config)
+    source = replace(source, config=config.env)  # with what the oracle implies
     for_envs, for_estimator, for_oracle, for_loop = np.random.default_rng(config.seed).spawn(4)
     envs = Environments(source, config.env.count, for_envs, spaces)
     with ExitStack() as on_error:
         on_error.callback(envs.close)
+        config = suited(config, envs.spaces)
         device = choose_device(config, envs.spaces.format)
         format = envs.spaces.format.on(device)
         algorithm = Algorithm(

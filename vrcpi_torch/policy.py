@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from vrcpi_torch.actions.table import as_table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints import archive, store
 from vrcpi_torch.checkpoints.archive import Record
@@ -34,7 +35,7 @@ class Policy:
     @property
     def actions(self) -> Array:
         """The environment's action for each column of `probabilities`."""
-        return self.spaces.actions.table
+        return as_table(self.spaces.actions, "`actions`").table
 
     @property
     def format(self) -> StateFormat:
@@ -59,6 +60,7 @@ class Policy:
 
     def probabilities(self, observations: Any, action_masks: Any = None) -> Array:
         """(A,) for one observation, (N, A) for a batch."""
+        as_table(self.spaces.actions, "`probabilities`")
         inputs, single = self._read(observations, action_masks)
         probabilities = fetched(self.mixture.probabilities(inputs))
         return probabilities[0] if single else probabilities
@@ -73,8 +75,8 @@ class Policy:
     ) -> tuple[Any, None]:
         """(actions, None), with Stable-Baselines3's arguments. There is no recurrent state."""
         inputs, single = self._read(observation, action_masks)
-        actions = self.actions[self.mixture.act(inputs, deterministic, self._rng)]
-        return actions[0] if single else actions, None
+        actions = self.format.kind.batch(self.mixture.act(inputs, deterministic, self._rng))
+        return _first(actions) if single else actions, None
 
     def actor(self, greedy: bool, rng: np.random.Generator) -> Actor:
         return plain_actor(lambda states: self.mixture.act(self.format.decode(states), greedy, rng))
@@ -121,7 +123,11 @@ class Policy:
         format = self.format
         try:
             batch, single = as_batch(format.leaves, observations)
-            given = None if action_masks is None else given_masks(action_masks, len(batch[0]))
+            given = (
+                None
+                if action_masks is None
+                else given_masks(format.kind, action_masks, len(batch[0]))
+            )
             arrays, legal = self.spaces.read(batch, given)
         except Misfit as misfit:
             raise UsageError(
@@ -129,6 +135,12 @@ class Policy:
             ) from None
         masks = None if legal is None else sent(legal, format.device)
         return format.inputs([sent(array, format.device) for array in arrays], masks), single
+
+
+def _first(batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return {key: _first(part) for key, part in batch.items()}
+    return tuple(map(_first, batch)) if isinstance(batch, tuple) else batch[0]
 
 
 def load_policy(

@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support import box_format
 from vrcpi_torch import UsageError
 from vrcpi_torch.data.dataset import Dataset, Rows
-from vrcpi_torch.system.devices import HOST
 
 
 def numbered(capacity):
     """A dataset whose gains are the rows' serial numbers."""
-    return Dataset(capacity, {"number": ((), "int64")}, lambda row: (None, row["number"]), HOST)
+    return Dataset(
+        capacity, {"number": ((), "int64")}, lambda row: (None, row["number"]), box_format(1, 2)
+    )
 
 
 def add(dataset, first, weights):

@@ -253,7 +253,11 @@ def test_a_stored_run_keeps_its_layout_and_goes_on_without_masks():
     space = spaces.Dict(action_mask=spaces.MultiBinary(2), k=spaces.Discrete(5000), t=box(np.int64))
     values = [{"action_mask": [1, 0], "k": 4999, "t": [10**9 + bit]} for bit in (0, 1)]
     stored = Spaces(leaves_of(space), Table.numbered(2), False).state_dict()
-    record = {"spaces": {key: stored[key] for key in ("leaves", "actions", "factors", "masked")}}
+    record = {"spaces": {key: stored[key] for key in ("leaves", "masked")}}
+    record["spaces"] |= {
+        "actions": stored["actions"]["table"],
+        "factors": stored["actions"]["factors"],
+    }
     migrate(record)
     source = EnvSource(EnvConfig(), lambda: zoo.Bit(space, values))
     envs = Environments(source, 1, np.random.default_rng(0), Spaces.restored(record["spaces"]))

@@ -8,32 +8,32 @@ from benchmarks import untuned
 from tests import zoo
 from tests.support import agent_for, environments, finite_environments, reference
 from vrcpi_torch import VRCPI, UsageError
-from vrcpi_torch.actions.table import Table
+from vrcpi_torch.actions.catalogue import kind_of
 from vrcpi_torch.envs.collector import Collector, plain_actor
 from vrcpi_torch.envs.finite import FiniteEnv
 
 
 def test_products_and_grids():
-    assert Table.of(spaces.MultiDiscrete([2, 2], start=[-1, 5]), 5).table.tolist() == [
+    assert kind_of(spaces.MultiDiscrete([2, 2], start=[-1, 5]), 5).table.tolist() == [
         [-1, 5],
         [-1, 6],
         [0, 5],
         [0, 6],
     ]
-    assert Table.of(spaces.Box(-2, 2, (1,)), 5).table.ravel().tolist() == [-2, -1, 0, 1, 2]
+    assert kind_of(spaces.Box(-2, 2, (1,)), 5).table.ravel().tolist() == [-2, -1, 0, 1, 2]
 
 
 def test_masks_for_each_axis_become_one_for_the_product():
-    actions = Table.of(spaces.MultiDiscrete([2, 3]), 5)
-    [joint] = actions.joint_masks(np.array([[0, 1, 1, 0, 1]]))
+    actions = kind_of(spaces.MultiDiscrete([2, 3]), 5)
+    [joint] = actions.masks(np.array([[0, 1, 1, 0, 1]], bool))
     assert actions.table[joint].tolist() == [[1, 0], [1, 2]]
 
 
 @pytest.mark.parametrize(
     ("observations", "actions", "message"),
     [
-        (spaces.Discrete(2), spaces.MultiBinary(40), "1,099,511,627,776 actions"),
-        (spaces.Discrete(2), spaces.Box(-1, 1, (6,)), r"15,625 actions.*env.grid"),
+        (spaces.Discrete(2), spaces.Box(0, 10**12, (3,), np.int64), "3,000,000,000,003 choices"),
+        (spaces.Discrete(2), spaces.Dict(a=spaces.Text(3)), r"\['a'\] is a Text"),
         (spaces.Discrete(2), spaces.Box(-np.inf, 1, (1,)), "bounded Box"),
         (spaces.MultiBinary(10**9), spaces.Discrete(2), "1,000,000,000 entries"),
         (spaces.Text(3), spaces.Discrete(2), "Text are not supported"),

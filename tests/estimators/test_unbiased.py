@@ -33,7 +33,11 @@ def build(name, kind, effort=1):
     mdp, exact = reference(name)
     config = PaperConfig(samples=effort * SAMPLES)
     if kind != "paper":
-        config = TrajectoryConfig(episodes=effort * EPISODES, critic=kind == "with critic", width=8)
+        config = TrajectoryConfig(
+            episodes=effort * EPISODES,
+            critic=kind == "with critic",
+            width=8 if kind == "with critic" else 64,
+        )
     envs = finite_environments(mdp, 20_000)
     built = build_estimator(
         config, AlgoConfig(gamma=mdp.gamma), envs, envs.spaces.format, np.random.default_rng(0)

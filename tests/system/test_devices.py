@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+import benchmarks.allocation  # noqa: F401 (registers its id)
 from tests import zoo
 from tests.simulated_gpu import DEVICE, SimulatedGPU
 from tests.support import PARTS, agent_for, assert_identical, reference
@@ -24,6 +25,8 @@ LEARNERS = {
     "numbers": ("MountainCar-v0", SMALL),
     "masks": ("Taxi-v4", SMALL),
     "image": ("MinAtar/Breakout-v1", SMALL | {"estimator.advantage_trace": 0.3} | SMOOTHED),
+    "reals": ("Pendulum-v1", SMALL | {"estimator.width": 16}),
+    "axes": ("Allocation-v0", SMALL),
     "trajectory": ("CartPole-v1", PARTS["trajectory"] | {"estimator.updates": 4}),
     "paper": ("CartPole-v1", PARTS["paper"]),
 }
@@ -54,6 +57,10 @@ def iterated(agent, count):
     return agent
 
 
+def distributions(policy, states):
+    return devices.fetched(policy.mixture.last_two(policy.format.decode(states)))
+
+
 def observations_of(agent):
     format = agent.envs.spaces.format
     return format.unpack(agent.envs.states)[0].reshape(-1, *format.leaves[0].shape)
@@ -71,12 +78,12 @@ def test_a_second_device_learns_what_the_cpu_does(env, values, simulated):
 def test_checkpoints_move_between_devices(env, values, way, gpu):
     agent = iterated(agent_for(env, values, device=way[0]), 2)
     agent.save("agent.pt")
-    loaded, observations = VRCPI.load("agent.pt", device=way[1]), observations_of(agent)
+    loaded = VRCPI.load("agent.pt", device=way[1])
     assert loaded.device != agent.device
     assert_identical(loaded.record()["learner"], agent.record()["learner"])
-    expected = pytest.approx(agent.policy.probabilities(observations), abs=gpu)
-    assert loaded.policy.probabilities(observations) == expected
-    assert load_policy("agent.pt").probabilities(observations) == expected
+    expected = pytest.approx(distributions(agent.policy, agent.envs.states), abs=gpu)
+    assert distributions(loaded.policy, agent.envs.states) == expected
+    assert distributions(load_policy("agent.pt"), agent.envs.states) == expected
     assert loaded.learn(1).env_steps > agent.env_steps
 
 

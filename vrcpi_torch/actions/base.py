@@ -5,7 +5,8 @@ probabilities of a table's actions. The learner only passes such rows, and actio
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -13,6 +14,16 @@ from torch import Tensor
 from vrcpi_torch.arrays import Array
 
 Numbers = TypeVar("Numbers", Array, Tensor)
+
+
+class ActionValues(Protocol):
+    """Where actions are not listed, a row's gains describe a function Q(s, ·). This reads them."""
+
+    def values(self, gains: Tensor, actions: Tensor, pi: Tensor) -> Tensor:
+        """Q(s, a) up to a constant in each state, given the policy's distributions: (N,)."""
+
+    def slopes(self, gains: Tensor, actions: Tensor) -> Tensor:
+        """What Q gains if one axis changes: for each choice, and then along each real axis."""
 
 
 class Mixed(NamedTuple):
@@ -24,32 +35,93 @@ class Mixed(NamedTuple):
 
 class Choice(NamedTuple):
     actions: Array
-    chances: Array  # p = π̄_b(a|s)
-    scores: Array  # u = Δ(a|s) / p
+    chances: Array  # p = π̄_b(a|s), or its n-th root for an action of n separate axes
+    scores: Array  # u = Δ(a|s) / π̄_b(a|s)
 
 
 class ActionKind(ABC):
     shape: tuple[int, ...]  # of one action as the learner stores it
     dtype: str
+    masked_paths: Sequence[tuple[Any, ...]] = (
+        (),
+    )  # through Dicts and Tuples, to the parts with choices
 
     @property
     @abstractmethod
     def outputs(self) -> int:
         """The numbers in one distribution."""
 
+    @abstractmethod
+    def __len__(self) -> int:
+        """The choices, each of which has an entry in a mask."""
+
+    @property
+    def encoded(self) -> int:
+        """The choices and the real axes."""
+        return len(self)
+
+    # The environment.
+
+    @abstractmethod
+    def batch(self, actions: Array) -> Any:
+        """N stored actions in the environment's space, as one whose arrays have a batch axis."""
+
+    @abstractmethod
+    def elements(self, actions: Array) -> list[Any]:
+        """The same, one by one."""
+
+    @abstractmethod
+    def masks(self, given: Array) -> Array | None:
+        """(N, choices) from the environment's N flat masks, or None if their length is wrong."""
+
+    @abstractmethod
+    def playable(self, masks: Array) -> bool:
+        """Whether each mask leaves some action."""
+
+    @abstractmethod
+    def allows(self, masks: Array, actions: Array) -> bool:
+        """Whether each action is legal."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """The arguments that make it again, as tensors and plain values."""
+
     # One policy.
 
     @abstractmethod
     def distribution(self, logits: Tensor, masks: Tensor | None) -> Tensor:
-        """From a network's outputs. Zeros give the uniform policy."""
+        """From a network's outputs."""
 
     @abstractmethod
-    def uniform(self, masks: Tensor | None) -> Tensor:
-        """π_1, and the floor. It broadcasts to (N, outputs)."""
+    def uniform(self, rows: Tensor, masks: Tensor | None) -> Tensor:
+        """π_1 and the floor, for the N `rows` of any tensor. It broadcasts to (N, outputs)."""
 
     @abstractmethod
     def legal(self, distributions: Tensor, masks: Tensor | None) -> Tensor:
         """With no chance left for illegal actions."""
+
+    # Fitting a network.
+
+    @abstractmethod
+    def lessons(
+        self, gains: Tensor, masks: Tensor | None, rng: np.random.Generator
+    ) -> tuple[Tensor, ...]:
+        """What `loss` needs of some rows of the dataset, with a row for each."""
+
+    @abstractmethod
+    def loss(
+        self,
+        logits: Tensor,
+        masks: Tensor | None,
+        tau: float,
+        q: ActionValues | None,
+        *lessons: Tensor,
+    ) -> Tensor:
+        """Its gradient is that of −(E_{a∼π} Q(s, a) + τ·entropy), with Q in units of its gains."""
+
+    @abstractmethod
+    def cooling(self, factor: float) -> tuple[Tensor, Tensor]:
+        """The factor and the shift of the logits that divide a policy's temperature by `factor`."""
 
     # The mixture.
 

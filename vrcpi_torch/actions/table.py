@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
-from vrcpi_torch.actions.base import ActionKind, Choice, Mixed, between, sample_rows
+from vrcpi_torch.actions.base import ActionKind, ActionValues, Choice, Mixed, between, sample_rows
+from vrcpi_torch.actions.layout import Part
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.system.devices import fetched
@@ -27,19 +27,25 @@ class Table(ActionKind):
     dtype = "int64"
 
     @classmethod
-    def of(cls, space: spaces.Space[Any], grid: int) -> "Table":
-        axes = _axes(space, grid)
+    def of(cls, part: Part, grid: int | None) -> "Table":
+        """Every combination. With `grid`, each axis of a Box has that many points."""
+        ends = list(zip(part.low, part.high, strict=True))
+        axes: list[Any] = [
+            np.unique(np.linspace(low, high, grid, dtype=part.dtype))
+            if grid
+            else range(int(low), int(high) + 1)
+            for low, high in ends
+        ]
         factors = tuple(len(axis) for axis in axes)
         count = math.prod(factors)
         if count > MOST_ACTIONS:
-            remedy = "Lower env.grid, or wrap" if isinstance(space, spaces.Box) else "Wrap"
             shown = f"{count:,}" if count < 10**18 else f"about 1e{math.log10(count):.0f}"
             raise UsageError(
-                f"The action space has {shown} actions, and the limit is {MOST_ACTIONS:,}. "
-                f"{remedy} the environment to offer fewer."
+                f"A table would list {shown} actions, and the limit is {MOST_ACTIONS:,}. Use the "
+                f"default estimator and oracle without env.grid{', or lower it' * bool(grid)}."
             )
-        table = np.array(list(itertools.product(*axes)), space.dtype)
-        return cls(table.reshape(count, *space.shape or ()), factors)
+        table = np.array(list(itertools.product(*axes)), part.dtype)
+        return cls(table.reshape(count, *part.shape), factors)
 
     @classmethod
     def numbered(cls, count: int) -> "Table":
@@ -48,17 +54,42 @@ class Table(ActionKind):
     def __len__(self) -> int:
         return len(self.table)
 
-    def joint_masks(self, masks: Array) -> Array:
-        """(N, A) from (N, A), or from each axis's mask side by side, as sb3-contrib has them."""
-        masks = masks.astype(bool)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and np.array_equal(self.table, other.table)
+
+    def __str__(self) -> str:
+        return f"{len(self)} actions from {self.table[0].tolist()}"
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"table": torch.tensor(self.table), "factors": self.factors}
+
+    @property
+    def plain(self) -> bool:
+        """Whether an action is one whole number, which an environment gets as an int."""
+        return self.table.ndim == 1 and self.table.dtype.kind in "iu"
+
+    def batch(self, actions: Array) -> Array:
+        return np.asarray(self.table[actions])
+
+    def elements(self, actions: Array) -> list[Any]:
+        batch = self.batch(actions)
+        return batch.tolist() if self.plain else [batch[i, ...] for i in range(len(batch))]
+
+    def playable(self, masks: Array) -> bool:
+        return bool(masks.any(1).all())
+
+    def allows(self, masks: Array, actions: Array) -> bool:
+        return bool(masks[np.arange(len(masks)), actions].all())
+
+    def masks(self, given: Array) -> Array | None:
+        """From an entry for each action, or each axis's mask side by side, as in sb3-contrib."""
+        masks = given
         if len(self.factors) > 1 and masks.shape[1] == sum(self.factors):
             joint, *others = np.split(masks, np.cumsum(self.factors)[:-1], axis=1)
             for other in others:
                 joint = (joint[:, :, None] & other[:, None, :]).reshape(len(masks), -1)
             return joint
-        if masks.shape[1] != len(self):
-            raise UsageError(f"An action mask has {masks.shape[1]} entries, not {len(self)}.")
-        return masks
+        return masks if masks.shape[1] == len(self) else None
 
     @property
     def outputs(self) -> int:
@@ -67,7 +98,7 @@ class Table(ActionKind):
     def distribution(self, logits: Tensor, masks: Tensor | None) -> Tensor:
         return softmax(logits, masks)
 
-    def uniform(self, masks: Tensor | None) -> Tensor:
+    def uniform(self, rows: Tensor, masks: Tensor | None) -> Tensor:
         return self._equal_share if masks is None else masks / masks.sum(-1, keepdim=True)
 
     @cached_property
@@ -80,6 +111,27 @@ class Table(ActionKind):
             return distributions
         legal = distributions.clamp(min=1e-30) * masks
         return legal / legal.sum(-1, keepdim=True)
+
+    def lessons(
+        self, gains: Tensor, masks: Tensor | None, rng: np.random.Generator
+    ) -> tuple[Tensor, ...]:
+        """Costs. Neither a constant in a row nor a common factor changes which policy is best."""
+        gains = centred(gains, masks)
+        return (-gains / mean_gain(gains).clamp(min=1e-35),)
+
+    def loss(
+        self,
+        logits: Tensor,
+        masks: Tensor | None,
+        tau: float,
+        q: ActionValues | None,
+        *lessons: Tensor,
+    ) -> Tensor:
+        log_pi = softmax(logits, masks, log=True)
+        return (log_pi.exp() * lessons[0].add(log_pi, alpha=tau)).mean()
+
+    def cooling(self, factor: float) -> tuple[Tensor, Tensor]:
+        return torch.tensor(factor), torch.tensor(0.0)
 
     def mix(self, each: Tensor, shares: Tensor, rest: Tensor, uniform: Tensor) -> Tensor:
         """A mixture of tables is a table: π_t(s) and π_{t−1}(s), (2, N, A)."""
@@ -94,6 +146,15 @@ class Table(ActionKind):
 
     def greedy(self, mixed: Mixed) -> Tensor:
         return mixed.distributions[0].argmax(1)
+
+
+def as_table(kind: ActionKind, purpose: str) -> Table:
+    if not isinstance(kind, Table):
+        raise UsageError(
+            f"{purpose} needs a table of actions, and this policy has {kind}. Use `predict`, or "
+            "train with env.grid=5 to list the actions."
+        )
+    return kind
 
 
 def softmax(logits: Tensor, masks: Tensor | None, log: bool = False) -> Tensor:
@@ -117,21 +178,3 @@ def centred(values: Tensor, masks: Tensor | None) -> Tensor:
 def mean_gain(gains: Tensor) -> Tensor:
     """The mean over the rows of ‖l‖∞."""
     return gains.abs().amax(1).mean()
-
-
-def _axes(space: spaces.Space[Any], grid: int) -> list[Any]:
-    if isinstance(space, spaces.Discrete):
-        return [range(space.start, space.start + space.n)]
-    if isinstance(space, spaces.MultiDiscrete):
-        return [
-            range(low, low + n) for low, n in zip(space.start.flat, space.nvec.flat, strict=True)
-        ]
-    if isinstance(space, spaces.MultiBinary):
-        return [range(2)] * math.prod(space.shape)
-    if isinstance(space, spaces.Box) and space.is_bounded():
-        bounds = zip(space.low.flat, space.high.flat, strict=True)
-        return [np.unique(np.linspace(*ends, grid, dtype=space.dtype)) for ends in bounds]
-    raise UsageError(
-        f"Actions of type {type(space).__name__} are supported only as Discrete, MultiDiscrete, "
-        "MultiBinary or a bounded Box. Wrap the environment to take one of those."
-    )

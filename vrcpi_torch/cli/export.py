@@ -7,7 +7,7 @@ from vrcpi_torch.cli.options import ExportOptions
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.tools.distil import distil
-from vrcpi_torch.tools.export import export, require_exporter
+from vrcpi_torch.tools.export import export, outputs, require_exporter
 
 
 def run(words: Sequence[str]) -> int:
@@ -17,8 +17,9 @@ def run(words: Sequence[str]) -> int:
     output = require_exporter(options.output)
     policy, trust = open_policy(options, words)
     if options.distil:
-        source, steps = policy.source(trust, restarts=True), options.distil_steps
-        student = distil(policy, source, options.distil, steps, options.depth, options.seed)
+        student = distil(
+            policy, options.distil, None, options.distil_steps, options.depth, options.seed, trust
+        )
         for name, each in {"The mixture": policy, f"One {options.distil}": student}.items():
             scores = evaluate(each, episodes=options.episodes, seed=options.seed, trust=trust)
             print(f"{name}:\n{scores}")
@@ -29,5 +30,6 @@ def run(words: Sequence[str]) -> int:
         for name, example in examples.items():
             dtype = str(example.dtype).removeprefix("torch.")
             print(f"  in:  {name} {dtype} {['batch', *example.shape[1:]]}")
-        print(f"  out: probabilities float32 {['batch', len(policy.actions)]}")
+        for name, (dtype, shape) in outputs(policy).items():
+            print(f"  out: {name} {dtype} {['batch', *shape]}")
     return 0

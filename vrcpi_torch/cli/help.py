@@ -118,7 +118,8 @@ def _implied(section: type[Section]) -> str:
     if not (issubclass(section, PartConfig) and section.implies):
         return ""
     values = " ".join(f"{key}={value}" for key, value in section.implies.items())
-    return f"The defaults become `{values}`, with {section.steps_factor} times the steps."
+    steps = f", with {section.steps_factor} times the steps" * (section.steps_factor > 1)
+    return f"The defaults become `{values}`{steps}."
 
 
 def _typed(value: Any) -> str:

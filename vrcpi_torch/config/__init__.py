@@ -1,6 +1,7 @@
 """Every setting, declared once, and how a run's values are checked."""
 
-from vrcpi_torch.config.identity import SPACE_DEFAULTS, continued, frozen, frozen_changes
+from vrcpi_torch.config.by_space import SPACE_DEFAULTS
+from vrcpi_torch.config.identity import continued, frozen, frozen_changes
 from vrcpi_torch.config.parts import (
     ESTIMATORS,
     ORACLES,

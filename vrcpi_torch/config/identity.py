@@ -2,11 +2,9 @@
 
 from typing import Any
 
+from vrcpi_torch.config.by_space import SPACE_DEFAULTS
 from vrcpi_torch.config.run import Config
 from vrcpi_torch.config.validation import overridden
-
-# Each set that an environment's spaces can choose for `Config.with_defaults`, by a name.
-SPACE_DEFAULTS: dict[str, dict[str, Any]] = {}
 
 # What learning does not depend on, so that a resumed run may change it.
 ADJUSTABLE = (

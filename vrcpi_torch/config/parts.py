@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Literal
 from vrcpi_torch.config.validation import NOT_NEGATIVE, POSITIVE, Section, setting
 from vrcpi_torch.errors import UsageError, suggestion
 
+LISTED: dict[str, Any] = {"env.grid": 5}  # for the parts that need a table of actions
+
 
 class PartConfig(Section):
     name: str = ""
@@ -71,7 +73,12 @@ class CriticConfig(QFunctionConfig):
 
 class TrajectoryConfig(QFunctionConfig):
     name: str = "trajectory"
-    implies: ClassVar = {"algo.gamma": 0.98, "algo.eta": 0.05, "algo.lam": 0.3, "algo.prune": 0.03}
+    implies: ClassVar = LISTED | {
+        "algo.gamma": 0.98,
+        "algo.eta": 0.05,
+        "algo.lam": 0.3,
+        "algo.prune": 0.03,
+    }
     steps_factor = 8
     episodes: int = setting(8, "An iteration plays this many whole episodes.", POSITIVE)
     critic: bool = setting(True, "A critic lowers the noise, and values what a time limit cut off.")
@@ -84,7 +91,7 @@ class TrajectoryConfig(QFunctionConfig):
 
 class PaperConfig(EstimatorConfig):
     name: str = "paper"
-    implies: ClassVar = {
+    implies: ClassVar = LISTED | {
         "algo.gamma": 0.9,
         "algo.eta": 0.03,
         "algo.lam": 0.05,
@@ -103,9 +110,6 @@ class PaperConfig(EstimatorConfig):
 
 class OracleConfig(PartConfig):
     prefix = "oracle."
-
-    def user_names(self) -> list[str]:
-        return [self.name] if ":" in self.name else []
 
 
 class NeuralConfig(OptimiserConfig, OracleConfig):
@@ -129,11 +133,12 @@ class NeuralConfig(OptimiserConfig, OracleConfig):
 
 class TabularConfig(OracleConfig):
     name: str = "tabular"
+    implies: ClassVar = LISTED
 
 
 class TreeConfig(OracleConfig):
     name: str = "tree"
-    implies: ClassVar = {"algo.eta": 0.07, "algo.lam": 0.05, "algo.prune": 0.03}
+    implies: ClassVar = LISTED | {"algo.eta": 0.07, "algo.lam": 0.05, "algo.prune": 0.03}
     steps_factor = 2
     depth: int = setting(5, "A tree asks at most this many questions before it acts.", "[1, 14]")
     rows: int = setting(1024, "Each tree is fitted to this many rows of the dataset.", POSITIVE)
@@ -141,6 +146,7 @@ class TreeConfig(OracleConfig):
 
 
 class CustomOracleConfig(OracleConfig):
+    implies: ClassVar = LISTED
     options: dict[str, Any] = setting({}, "Your own oracle reads these as `self.config.options`.")
 
 

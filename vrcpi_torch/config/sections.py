@@ -28,7 +28,12 @@ class EnvConfig(Section):
         POSITIVE,
     )
     masks: bool = setting(True, "If the environment has action masks, only legal actions are used.")
-    grid: int = setting(5, "Each axis of a Box action space gets this many points.", "[2, inf)")
+    grid: int | None = setting(
+        None,
+        "With it, all actions are listed in a table, and each axis of a Box gets this many points. "
+        "Without it, a Box is real-valued, and many axes are chosen one by one.",
+        "[2, inf)",
+    )
     restart_options: dict[str, Any] | None = setting(
         None,
         "In training, `reset` gets these `options`, to start episodes elsewhere (μ-reset).",

@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.config import AlgoConfig, QFunctionConfig
 from vrcpi_torch.critic.bonus import Bonus
+from vrcpi_torch.critic.factored_q import MEMBERS, FactoredQ, WithAction
 from vrcpi_torch.critic.learner import Critic
 from vrcpi_torch.critic.q_function import QFunction
 from vrcpi_torch.critic.replay import Replay
+from vrcpi_torch.critic.table_q import TableQ
 from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.networks.catalogue import build_encoder
-from vrcpi_torch.networks.network import Network
+from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.optimiser import Optimiser
 from vrcpi_torch.networks.rotation import small_matrices
 
@@ -23,7 +26,19 @@ def build_critic(
     rng: np.random.Generator,
 ) -> Critic:
     replay = Replay(algo.capacity, rings, format)
-    network = Network(format, build_encoder(format, config), config.width, 1 + format.actions, True)
-    parameters = network.initial(rng)
-    q = QFunction(network, Optimiser(parameters, config, small_matrices(parameters)))
+    q = _build_q(config, format, rng)
     return Critic(q, replay, Bonus(curiosity, algo.gamma), algo.gamma, config, rng)
+
+
+def _build_q(config: QFunctionConfig, format: StateFormat, rng: np.random.Generator) -> QFunction:
+    kind, encoder = format.kind, build_encoder(format, config)
+    if not isinstance(kind, Factored):
+        network = Network(format, encoder, config.width, 1 + len(kind), layer_norm=True)
+        parameters = network.initial(rng)
+        return TableQ(network, Optimiser(parameters, config, small_matrices(parameters)))
+    encoder = WithAction(encoder, kind)
+    network = Network(
+        format, encoder, config.width, 1 + len(kind) + encoder.interactions, layer_norm=True
+    )
+    parameters = stacked([network.initial(rng) for _ in range(MEMBERS)])
+    return FactoredQ(network, Optimiser(parameters, config, small_matrices(parameters)), kind)

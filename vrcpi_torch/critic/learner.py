@@ -70,9 +70,8 @@ class Critic(Resumable):
                     return 0.0
                 error = (targets[0] - estimates).mean()
                 q.rescale(*q.scale.follow(targets[0], targets[-1] - values, error, rate))
-                q.descend(
-                    updates, inputs, equations(q.deviations(actions, pi), targets, values, q.scale)
-                )
+                inputs, deviations = q.posed(inputs, actions, pi)
+                q.descend(updates, inputs, equations(deviations, targets, values, q.scale))
         return float(F.mse_loss(estimates, targets[0]) / q.scale.spreads[0] ** 2)
 
     def examples(self, policy: Mixture, count: int) -> Examples:
@@ -86,7 +85,7 @@ class Critic(Resumable):
         windows = windows._replace(rewards=(windows.rewards / q.scale.unit).float())
         if self.bonus.strength:
             windows.rewards[:-1] += self.bonus(inputs, q.scale.unit, rng).view(shape)[1:]
-        reading = q.read(inputs, actions, pi)
+        reading = q.read(inputs, actions, pi, rng)
         by_time = Reading(*(column.view(shape) for column in reading))
         traces = (trace for trace in (config.trace, config.advantage_trace) if trace is not None)
         targets = torch.stack([retrace(windows, by_time, self._gamma, each) for each in traces])

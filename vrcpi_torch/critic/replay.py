@@ -44,7 +44,7 @@ class Replay(Resumable):
             "terminated": ((), "bool"),
             "acted": ((), "bool"),
         }
-        self._table = Columns(self._length * rings, schema, format.device)
+        self._table = Columns(self._length * rings, schema, format.device, format.reals)
         self._heads = np.full(rings, -1)  # the time of each ring's newest state
 
     def add(self, steps: Steps) -> Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vrcpi_torch.actions.base import ActionValues
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.data.states import Inputs, StateFormat
@@ -45,11 +46,17 @@ class Dataset(Resumable):
     saved = ("_table", "_next", "_scale", "_evicted", "_added")
 
     def __init__(
-        self, capacity: int, schema: Schema, label: Labeller, device: torch.device
+        self,
+        capacity: int,
+        schema: Schema,
+        label: Labeller,
+        format: StateFormat,
+        q: ActionValues | None = None,
     ) -> None:
         self.capacity, self._fields, self._label = capacity, list(schema), label
+        self.q = q  # reads the gains, unless they are one number for each action
         weights: Schema = {"weight": ((), "float64"), "cumulative": ((), "float64")}
-        self._table = Columns(capacity, {**schema, **weights}, device)
+        self._table = Columns(capacity, {**schema, **weights}, format.device, format.reals)
         self._clear()
 
     def _clear(self) -> None:
@@ -133,9 +140,14 @@ class Dataset(Resumable):
         return Batch(*self._label(fields), weights)
 
 
-def fixed_row_dataset(format: StateFormat, capacity: int) -> Dataset:
+def fixed_row_dataset(format: StateFormat, capacity: int, q: ActionValues | None = None) -> Dataset:
     """A dataset whose rows bring their own `states` and `gains`."""
-    schema = {"states": ((format.row_bytes,), "uint8"), "gains": ((format.actions,), "float32")}
-    return Dataset(
-        capacity, schema, lambda row: (format.decode(row["states"]), row["gains"]), format.device
-    )
+
+    def label(row: Tensors) -> tuple[Inputs, Tensor]:
+        return format.decode(row["states"]), row["gains"]
+
+    schema = {
+        "states": ((format.row_bytes,), "uint8"),
+        "gains": ((format.kind.encoded,), "float32"),
+    }
+    return Dataset(capacity, schema, label, format, q)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vrcpi_torch.actions.base import Choice, Mixed, sample_rows
+from vrcpi_torch.actions.base import Choice, Mixed
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.system.devices import HOST, fetched, moved, sent
@@ -93,7 +93,7 @@ class Mixture:
         return kind.draw(mixed, np.zeros(len(inputs.reals)), rng).actions
 
     def at(self, inputs: Inputs) -> Mixed:
-        return Mixed(self.last_two(inputs), self._shares)
+        return Mixed(self.last_two(inputs), self.shares)
 
     def probabilities(self, inputs: Inputs) -> Tensor:
         """For a table of actions, π_t(s): (N, A)."""
@@ -135,21 +135,21 @@ class Mixture:
         return (1 - rest) * result + rest * self._uniform(inputs)
 
     def _uniform(self, inputs: Inputs) -> Tensor:
-        return self.format.kind.uniform(inputs.masks)
+        return self.format.kind.uniform(inputs.reals, inputs.masks)
 
     @cached_property
     def _stack(self) -> Callable[[Inputs], Tensor]:
         return self.policy_class.stack(self.components)
 
     @cached_property
-    def _shares(self) -> Array:
+    def shares(self) -> Array:
         """(2, K + 1): the components' shares, then the uniform policy's."""
         shares = (1 - self.floor) * self.weights
         return np.column_stack([shares, np.maximum(1 - shares.sum(1), 0)])
 
     @cached_property
     def _sent_shares(self) -> tuple[Tensor, Tensor]:
-        shares = sent(self._shares, self.format.device).float()
+        shares = sent(self.shares, self.format.device).float()
         return shares[:, :-1].contiguous(), shares[:, -1:, None]
 
     def state_dict(self) -> dict[str, Any]:
@@ -161,6 +161,3 @@ class Mixture:
         components = moved(tuple(state["components"]), self.format.device)
         weights = state["weights"].numpy()
         return replace(self, components=components, weights=weights, pruned=state["pruned"])
-
-
-sample_actions = sample_rows

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vrcpi_torch.actions.table import Table
+from vrcpi_torch.actions.base import ActionKind
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.system.devices import HOST, sent
 
@@ -75,7 +75,7 @@ class StateFormat:
     """It gives `Inputs` on its `device`, so whatever reads through it computes there."""
 
     def __init__(
-        self, leaves: Sequence[Leaf], kind: Table, masked: bool, device: torch.device = HOST
+        self, leaves: Sequence[Leaf], kind: ActionKind, masked: bool, device: torch.device = HOST
     ) -> None:
         self.leaves, self.kind, self.masked, self.device = tuple(leaves), kind, masked, device
         self.actions = actions = len(kind)
@@ -156,7 +156,7 @@ class StateFormat:
         self, function: Callable[[Inputs], Tensor], inputs: Inputs, networks: int = 1
     ) -> Tensor:
         """`function(inputs)`, of shape (..., N, outputs), a part of the states at a time."""
-        per_state = max(64, 2 * self.reals, self.actions) * networks  # a stem widens an image
+        per_state = max(64, 2 * self.reals, self.kind.outputs) * networks  # a stem widens an image
         numbers = CHUNK_NUMBERS if self.device == HOST else GPU_CHUNK_NUMBERS
         count, chunk = len(inputs.reals), max(8, numbers // per_state)
         if count <= chunk:

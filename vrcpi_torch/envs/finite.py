@@ -69,7 +69,7 @@ class FiniteBackend:
     def __init__(self, env: FiniteEnv, count: int, config: EnvConfig) -> None:
         self._env = env
         self.mdp = env.mdp.but(mu=env.start(config.restart_options))
-        actions = Table.of(env.action_space, config.grid)
+        actions = Table.numbered(self.mdp.r.shape[1])
         self.found = Findings(
             task_name(env), Spaces(leaves_of(env.observation_space), actions, False)
         )

@@ -2,16 +2,17 @@
 
 from collections.abc import Container, Sequence
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
 
-from vrcpi_torch.actions.table import Table
+from vrcpi_torch.actions.base import ActionKind
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.data.states import Leaf
+from vrcpi_torch.data.states import Leaf, Path
 from vrcpi_torch.envs.gate import Misfit, in_row, numbers, truths
 from vrcpi_torch.envs.inspection import Env
-from vrcpi_torch.errors import UsageError
 
 NAMES = ("action_masks", "action_mask")  # of a method, or of a key in `info` or the observation
 PART = "an action mask"
@@ -24,8 +25,11 @@ def name_among(names: Container[Any]) -> str | None:
     return None
 
 
-def mask_leaves(leaves: Sequence[Leaf]) -> list[int]:
-    return [i for i, leaf in enumerate(leaves) if name_among(leaf.path)]
+def mask_leaves(leaves: Sequence[Leaf], paths: Sequence[Path] = ()) -> list[int]:
+    """Those of a Dict of masks come in the order of the action's `paths`."""
+    found = [i for i, leaf in enumerate(leaves) if name_among(leaf.path)]
+    order = {path: i for i, path in enumerate(paths)}
+    return sorted(found, key=lambda i: order.get(leaves[i].path[1:], 0))
 
 
 def mask_attribute(env: Env, found_elsewhere: bool) -> str | None:
@@ -35,14 +39,25 @@ def mask_attribute(env: Env, found_elsewhere: bool) -> str | None:
     return next((name for name in offered if env.get_wrapper_attr(name) is not None), None)
 
 
-def flat_mask(mask: Any, row: int = 0) -> Array:
-    """A copy of one state's mask, which may come as a mask for each axis."""
-    if isinstance(mask, (tuple, list)) and len(mask) and hasattr(mask[0], "__len__"):
-        return np.hstack([numbers(axis, PART, row).ravel() for axis in mask])
+def flat_mask(kind: ActionKind, mask: Any, row: int = 0) -> Array:
+    """A copy of one state's mask, which may come as a mask for each axis or each part."""
+    mask = _parts(kind, mask, row) if isinstance(mask, dict) else mask
+    if isinstance(mask, (tuple, list)) and any(
+        hasattr(part, "__len__") for part in (*mask[:2], *mask[-1:])
+    ):
+        return np.hstack([flat_mask(kind, part, row) for part in mask if part is not None])
     return numbers(mask, PART, row).ravel()
 
 
-def read_masks(actions: Table, masks: Any, terminated: Array | None = None) -> Array:
+def _parts(kind: ActionKind, mask: dict[Any, Any], row: int) -> list[Any]:
+    with suppress(LookupError, TypeError):
+        if all(kind.masked_paths):
+            return [reduce(getitem, path, mask) for path in kind.masked_paths]
+    expected = "a dict must have a mask for each part of a Dict action that has choices"
+    raise Misfit(f"{PART} with the keys {list(mask)}", expected, row)
+
+
+def read_masks(actions: ActionKind, masks: Any, terminated: Array | None = None) -> Array:
     """The legal actions from N flat masks.
 
     Nothing is chosen in a terminal state, so its mask is not looked at.
@@ -60,23 +75,22 @@ def read_masks(actions: Table, masks: Any, terminated: Array | None = None) -> A
     return legal
 
 
-def _legal(actions: Table, masks: Array) -> Array:
-    masks = truths(masks, PART)
-    try:
-        legal = actions.joint_masks(masks)
-    except UsageError:
-        expected = f"there are {len(actions)} actions (env.masks=false ignores masks)"
-        raise Misfit(f"{PART} with {masks.shape[1]} entries", expected) from None
-    if not legal.any(1).all():
+def _legal(actions: ActionKind, masks: Array) -> Array:
+    legal = actions.masks(truths(masks, PART))
+    if legal is None:
+        expected = f"there are {len(actions)} actions or choices (env.masks=false ignores masks)"
+        raise Misfit(f"{PART} with {masks.shape[1]} entries", expected)
+    if not actions.playable(legal):
         raise Misfit(f"{PART} with no legal action", "only a terminal state may have none")
     return legal
 
 
-def given_masks(masks: Any, count: int) -> Sequence[Array]:
+def given_masks(kind: ActionKind, masks: Any, count: int) -> Sequence[Array]:
     """The flat masks that a user gave with `count` observations."""
     if count == 1:
-        return [flat_mask(masks[0] if isinstance(masks, list) and len(masks) == 1 else masks)]
-    each = [flat_mask(mask) for mask in masks] if np.iterable(masks) else []
+        return [flat_mask(kind, masks[0] if isinstance(masks, list) and len(masks) == 1 else masks)]
+    masks = zip(*_parts(kind, masks, 0), strict=False) if isinstance(masks, dict) else masks
+    each = [flat_mask(kind, mask) for mask in masks] if np.iterable(masks) else []
     if len(each) != count:
         raise Misfit(f"{count} observations", "action_masks does not hold a mask for each")
     return each

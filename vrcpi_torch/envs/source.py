@@ -66,13 +66,6 @@ class EnvSource:
             return function
         return self.restart
 
-    def user_names(self, besides: object = None) -> list[str]:
-        """Each `module:name` that making the environment would import."""
-        config = self.config
-        wrappers = [wrapper_parts(entry)[0] for entry in config.wrappers]
-        names = [config.id, None if self.restart else config.restart, *wrappers]
-        return [name for name in names if name and ":" in name and name != besides]
-
     def without_restarts(self) -> "EnvSource":
         """The same environment from its own start distribution ρ, for evaluation."""
         return EnvSource(replace(self.config, restart=None, restart_options=None), self.factory)

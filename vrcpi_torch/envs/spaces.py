@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import torch
 
-from vrcpi_torch.actions.table import Table
+from vrcpi_torch.actions.base import ActionKind
+from vrcpi_torch.actions.catalogue import restored_kind
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.data.states import Leaf, StateFormat
 from vrcpi_torch.envs.gate import column
@@ -20,7 +20,7 @@ class Spaces:
     def __init__(
         self,
         leaves: Sequence[Leaf],
-        actions: Table,
+        actions: ActionKind,
         masked: bool,
         mask_leaves: Sequence[int] = (),
         ignores_masks: bool = False,
@@ -34,11 +34,12 @@ class Spaces:
         self.format = StateFormat(leaves, actions, masked)
 
     @classmethod
-    def of(cls, leaves: Sequence[Leaf], actions: Table, masks: bool, beside: bool) -> "Spaces":
+    def of(cls, leaves: Sequence[Leaf], actions: ActionKind, masks: bool, beside: bool) -> "Spaces":
         """`masks`: they are wanted. `beside`: the environment gives one beside the observation."""
+        masks = masks and len(actions) > 0  # real axes have no choices to mask
         if not masks or beside:
             return cls(leaves, actions, masks, ignores_masks=not masks)
-        inside = mask_leaves(leaves)
+        inside = mask_leaves(leaves, actions.masked_paths)
         return cls(leaves, actions, bool(inside), inside)
 
     @property
@@ -66,7 +67,7 @@ class Spaces:
 
     def require_same(self, other: "Spaces") -> None:
         """`self` comes from a checkpoint, `other` from the environment it is about to meet."""
-        same_actions = np.array_equal(self.actions.table, other.actions.table)
+        same_actions = self.actions == other.actions
         same_masks = self.ignores_masks or self._masks() == other._masks()
         if not (same_actions and same_masks and self.format.leaves == other.format.leaves):
             raise UsageError(
@@ -85,14 +86,12 @@ class Spaces:
             else f"{leaf.dtype}{list(leaf.shape)}"
             for leaf in self.format.leaves
         )
-        table, masks = self.actions.table, self._masks()
-        return f"observations ({leaves}) and {len(table)} actions from {table[0].tolist()}{masks}"
+        return f"observations ({leaves}) and {self.actions}{self._masks()}"
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "leaves": [asdict(leaf) for leaf in self.format.leaves],
-            "actions": torch.tensor(self.actions.table),
-            "factors": self.actions.factors,
+            "actions": self.actions.state_dict(),
             "masked": self.format.masked,
             "mask_leaves": self.mask_leaves,
             "ignores_masks": self.ignores_masks,
@@ -101,5 +100,5 @@ class Spaces:
     @classmethod
     def restored(cls, state: dict[str, Any]) -> "Spaces":
         leaves = [Leaf(**leaf) for leaf in state["leaves"]]
-        actions = Table(state["actions"].numpy(), state["factors"])
+        actions = restored_kind(state["actions"])
         return cls(leaves, actions, state["masked"], state["mask_leaves"], state["ignores_masks"])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.envs.backends.base import Backend, Outcome
@@ -148,6 +149,16 @@ class Environments(Resumable):
                 self.close()
                 raise UsageError(problem)
             warnings.warn(problem, stacklevel=2)
+        if (
+            new_run
+            and isinstance(kind := self.spaces.actions, Table)
+            and kind.table.dtype.kind == "f"
+        ):
+            warnings.warn(
+                f"{self.task}: real-valued actions lie on a grid of {self.source.config.grid} "
+                "points an axis, as env.grid asks or this estimator or oracle needs.",
+                stacklevel=2,
+            )
         if found.left_out and new_run:
             warnings.warn(
                 f"{self.task}: the policy does not see {', '.join(found.left_out)}, which cannot "
@@ -192,14 +203,18 @@ class Environments(Resumable):
 
     def _replay(self, slots: Array) -> bool:
         """Repeat the running episodes, and say whether they came out the same."""
-        states, returns = np.zeros_like(self.states), np.zeros(self.count)
+        format, states, returns = (
+            self.spaces.format,
+            np.zeros_like(self.states),
+            np.zeros(self.count),
+        )
         states[slots] = self.backend.reset(slots, self._seeds[slots])
         if not np.array_equal(states[slots], self._first_states[slots]):
             return False
         for step in range(self.lengths[slots].max()):
             behind = slots[self.lengths[slots] > step]
             actions = self._actions[behind, step]
-            if not self.spaces.format.legal(states)[behind, actions].all():
+            if format.masked and not format.kind.allows(format.legal(states[behind]), actions):
                 return False
             outcome = self.backend.step(behind, actions)
             if (outcome.terminated | outcome.truncated).any():

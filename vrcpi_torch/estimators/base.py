@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from vrcpi_torch.actions.table import as_table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import AlgoConfig
@@ -52,6 +53,7 @@ class FixedRowEstimator(Estimator):
     """An estimator whose loss vectors are final once they are drawn."""
 
     def empty_dataset(self) -> Dataset:
+        as_table(self.format.kind, "An unbiased estimator")
         return fixed_row_dataset(self.format, self.algo.capacity)
 
     def fixed_rows(self, states: Array, losses: Array) -> Rows:

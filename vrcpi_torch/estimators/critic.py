@@ -36,7 +36,11 @@ class CriticEstimator(Estimator):
 
     def empty_dataset(self) -> Dataset:
         return Dataset(
-            self.algo.capacity, {"places": ((), "int64")}, self._label, self.format.device
+            self.algo.capacity,
+            {"places": ((), "int64")},
+            self._label,
+            self.format,
+            self.critic.q.reader,
         )
 
     def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:

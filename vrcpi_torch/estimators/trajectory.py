@@ -4,7 +4,7 @@ One batch of episodes under π̄_b serves both terms: v_t = (1 − λ)v_{t−1} 
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from vrcpi_torch.actions.base import between
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig
 from vrcpi_torch.critic.learner import Critic
+from vrcpi_torch.critic.table_q import TableQ
 from vrcpi_torch.data.dataset import Rows
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import StateFormat
@@ -110,7 +111,7 @@ class TrajectoryEstimator(FixedRowEstimator):
         q = (
             torch.full_like(pi, self._baseline)
             if self.critic is None
-            else self.critic.q(inputs, pi)
+            else cast(TableQ, self.critic.q)(inputs, pi)
         )
         return fetched(q), fetched((q * pi).sum(1)), fetched(delta)
 

@@ -45,17 +45,23 @@ class Network:
 
     def __call__(self, parameters: Tensors, inputs: Inputs) -> Tensor:
         """(N, outputs), or (K, N, outputs) for K stacked networks and reals of shape (K, N, D)."""
-        features = self.encoder(parameters, inputs.reals)
-        affine = torch.addmm if features.ndim == 2 else torch.baddbmm
-        hidden = affine(parameters["b1"], features, parameters["w1"])
+        return self.rest(parameters, self.first(parameters, inputs))
+
+    def first(self, parameters: Tensors, inputs: Inputs) -> Tensor:
+        """The first layer's sums."""
+        hidden = _affine(parameters["b1"], self.encoder(parameters, inputs.reals), parameters["w1"])
         if inputs.codes is not None:
             # Plain indexing would add up its gradient in an order that depends on the threads.
             rows = parameters["embedding"].index_select(-2, inputs.codes.flatten())
             hidden = hidden + rows.unflatten(-2, inputs.codes.shape).sum(-2)
+        return hidden
+
+    def rest(self, parameters: Tensors, hidden: Tensor) -> Tensor:
+        """The outputs, from the first layer's sums, which it may overwrite."""
         for weight, bias in (("w2", "b2"), ("w3", "b3")):
             if self.layer_norm:
                 hidden = F.layer_norm(hidden, hidden.shape[-1:])
-            hidden = affine(parameters[bias], hidden.relu_(), parameters[weight])
+            hidden = _affine(parameters[bias], hidden.relu_(), parameters[weight])
         return hidden
 
     @staticmethod
@@ -68,3 +74,7 @@ class Network:
 def stacked(networks: Sequence[Tensors]) -> Tensors:
     """Parameters of equal shapes as one set, with a first axis over them."""
     return {name: torch.stack([each[name] for each in networks]) for name in networks[0]}
+
+
+def _affine(bias: Tensor, inputs: Tensor, weights: Tensor) -> Tensor:
+    return (torch.addmm if inputs.ndim == 2 else torch.baddbmm)(bias, inputs, weights)

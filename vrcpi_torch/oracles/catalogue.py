@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from vrcpi_torch.actions.table import as_table
 from vrcpi_torch.config import CustomOracleConfig, OracleConfig
 from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.errors import UsageError
@@ -34,6 +35,8 @@ def build_oracle(
         raise UsageError(
             f"{config.name} is not an oracle. Make it a subclass of vrcpi_torch.Oracle."
         )
+    if not issubclass(kind, NeuralOracle):
+        as_table(format.kind, f"oracle={config.name}")
     return kind(format, config, rng)
 
 

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from vrcpi_torch.actions.table import centred, mean_gain, softmax
+from vrcpi_torch.actions.base import ActionValues
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import NeuralConfig
 from vrcpi_torch.data.dataset import Dataset
@@ -14,8 +15,10 @@ from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.optimiser import Optimiser
+from vrcpi_torch.networks.rotation import small_matrices
 from vrcpi_torch.networks.scaling import InputMoments, standardise
 from vrcpi_torch.oracles.base import Oracle
+from vrcpi_torch.system.devices import moved
 
 UPDATES_PER_DRAW = 32  # bounds the memory of a long call
 MOST_COOLING = 30
@@ -28,10 +31,13 @@ class NeuralOracle(Oracle):
     def __init__(self, format: StateFormat, config: NeuralConfig, rng: np.random.Generator) -> None:
         super().__init__(format, config, rng)
         encoder = build_encoder(format, config)
+        # Where Q is read through drawn actions, the policy must follow it more closely.
+        drawn = not isinstance(format.kind, Table)
         self._network = Network(
-            format, encoder, config.width, format.kind.outputs, encoder.normalises
+            format, encoder, config.width, format.kind.outputs, encoder.normalises or drawn
         )
-        self._trainer = Optimiser(self._network.initial(rng), config)
+        parameters = self._network.initial(rng)
+        self._trainer = Optimiser(parameters, config, small_matrices(parameters) if drawn else ())
         self._inputs = InputMoments(format, encoder)
         self._calls = 0
 
@@ -44,16 +50,21 @@ class NeuralOracle(Oracle):
         frozen = {name: value.clone() for name, value in self._trainer.average.items()}
         # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
         cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)
-        self._network.rescale(frozen, cooling, 0.0)
+        self._network.rescale(frozen, *moved(self.format.kind.cooling(cooling), self.home()))
         return frozen | self._inputs.scaling
 
     def _descend(self, dataset: Dataset, updates: int) -> None:
         inputs, gains, _ = dataset.sample(updates * self.config.batch, self.rng)
         self._inputs.update(inputs.reals)
-        # Neither a constant in a row nor a common factor changes which policy is best.
-        gains = centred(gains, inputs.masks)
-        costs = -gains / mean_gain(gains).clamp(min=1e-35)
-        self._trainer.descend(self._loss, updates, standardise(inputs, self._inputs.scaling), costs)
+        lessons = self.format.kind.lessons(gains, inputs.masks, self.rng)
+        loss = partial(self._loss, dataset.q)
+        self._trainer.descend(loss, updates, standardise(inputs, self._inputs.scaling), *lessons)
+
+    def _loss(
+        self, q: ActionValues | None, parameters: Tensors, inputs: Inputs, *lessons: Tensor
+    ) -> Tensor:
+        logits = self._network(parameters, inputs)
+        return self.format.kind.loss(logits, inputs.masks, self.config.tau, q, *lessons)
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
         logits = self._network(policy, standardise(inputs, policy))
@@ -61,7 +72,3 @@ class NeuralOracle(Oracle):
 
     def stack(self, policies: Sequence[Tensors]) -> Callable[[Inputs], Tensor]:
         return partial(self.probabilities, stacked(policies))
-
-    def _loss(self, parameters: Tensors, inputs: Inputs, costs: Tensor) -> Tensor:
-        log_pi = softmax(self._network(parameters, inputs), inputs.masks, log=True)
-        return (log_pi.exp() * costs.add(log_pi, alpha=self.config.tau)).mean()

@@ -46,7 +46,7 @@ class TabularOracle(Oracle):
         """What a row lacks of 1 is uniform. That is linear in the table, so merging is exact."""
         rows = policy["table"].index_select(0, self.rows(inputs))
         rest = (1 - rows.sum(1, keepdim=True)).clamp(min=0)
-        return (rows + rest * self.format.kind.uniform(inputs.masks)).float()
+        return (rows + rest * self.format.kind.uniform(rows, inputs.masks)).float()
 
     def merge(self, policies: Sequence[Tensors], weights: Array) -> Tensors:
         tables = torch.stack([policy["table"] for policy in policies], -1)

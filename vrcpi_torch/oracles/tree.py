@@ -76,7 +76,9 @@ class TreeOracle(Oracle):
         if left == right:
             yield from left
         else:
-            yield f"if x[{int(tree['feature'][node])}] <= {threshold:.6g}:"
+            feature = int(tree["feature"][node])
+            origin = dict(enumerate(self.format.origins())).get(feature)
+            yield f"if x[{feature}]{f' - {origin!r}' if origin else ''} <= {threshold:.6g}:"
             yield from (f"    {line}" for line in left)
             yield "else:"
             yield from (f"    {line}" for line in right)

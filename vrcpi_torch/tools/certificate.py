@@ -10,12 +10,13 @@ from typing import cast
 
 import numpy as np
 
+from vrcpi_torch.actions.table import as_table
 from vrcpi_torch.arrays import Tensors
-from vrcpi_torch.checkpoints.trust import Trust, require_trust
+from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.config import NeuralConfig, TrajectoryConfig
 from vrcpi_torch.critic.catalogue import build_critic
 from vrcpi_torch.data.mixture import Mixture
-from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
+from vrcpi_torch.envs.source import EnvFactory, Restart
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.estimators.trajectory import TrajectoryEstimator
@@ -47,6 +48,7 @@ def certify(
     trust: Trust = False,
 ) -> Certificate:
     """Episodes start as in training: from μ, if the policy's settings or `restart` give one."""
+    as_table(policy.format.kind, "A certificate")
     if episodes < 2 * ROUNDS:
         raise UsageError(f"A certificate needs {2 * ROUNDS} episodes or more, not {episodes}.")
     batch = episodes // (2 * ROUNDS)
@@ -55,8 +57,7 @@ def certify(
     if isinstance(searcher, NeuralConfig):  # the gap is about the best answer, not a smooth one
         searcher = replace(searcher, tau=searcher.tau / 10)
     for_envs, for_estimator, for_oracle = np.random.default_rng([seed, STREAM]).spawn(3)
-    source, mixture = EnvSource.of(config.env, env, restart), policy.on_host().mixture
-    require_trust(source.user_names(besides=env), trust)
+    source, mixture = policy.source(trust, env, restart, restarts=True), policy.on_host().mixture
     count = min(batch, 4 * config.env.count)
     with (
         closing(Environments(source, count, for_envs, policy.spaces)) as envs,

@@ -1,18 +1,24 @@
 """One network or one tree in place of a mixture, fitted by the same oracles that built it."""
 
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from vrcpi_torch.actions.table import centred, mean_gain
-from vrcpi_torch.config import CriticConfig, NeuralConfig, OracleConfig, TreeConfig
-from vrcpi_torch.data.dataset import Rows, fixed_row_dataset
+from vrcpi_torch.actions.factored import Factored
+from vrcpi_torch.actions.table import as_table, centred, mean_gain
+from vrcpi_torch.checkpoints.trust import Trust
+from vrcpi_torch.config import Config, CriticConfig, NeuralConfig, OracleConfig, TreeConfig
+from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_dataset
 from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.envs.collector import Collector, Steps
-from vrcpi_torch.envs.source import EnvSource
+from vrcpi_torch.envs.source import EnvFactory
 from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.errors import UsageError, suggestion
 from vrcpi_torch.estimators.base import following
 from vrcpi_torch.oracles.catalogue import build_oracle
 from vrcpi_torch.policy import Policy
@@ -20,21 +26,35 @@ from vrcpi_torch.system.imports import require_extra
 from vrcpi_torch.system.threads import torch_threads
 
 ROUNDS = {"mlp": 4, "tree": 16}  # a tree slips more often, and is quicker to fit again
-STUDENT = NeuralConfig(width=64, updates=1500, lr=4e-3, tau_cools_over=10**9)
+STUDENT = NeuralConfig(width=64, updates=1500, lr=4e-3, tau=0.05, tau_cools_over=10**9)
 STREAM = 3  # keeps these random numbers apart from training's and evaluation's
 
 
 def distil(
-    policy: Policy, source: EnvSource, kind: str, steps: int, depth: int, seed: int
+    policy: Policy,
+    kind: Literal["mlp", "tree"] = "mlp",
+    env: str | EnvFactory | None = None,
+    steps: int = 20_000,
+    depth: int = 8,
+    seed: int = 0,
+    trust: Trust = False,
 ) -> Policy:
-    """The teacher drives first and the student later, so that it learns to mend its own slips."""
+    """A policy of one network, or one tree of that `depth`, that imitates the mixture.
+
+    It plays `steps` steps on the policy's own environment, or on `env`. The teacher drives first
+    and the student later, so that it learns to mend its own slips.
+    """
+    if kind not in ROUNDS:
+        raise UsageError(f"A policy cannot be distilled into {kind!r}. {suggestion(kind, ROUNDS)}")
+    teacher, format, count = policy.on_host().mixture, policy.spaces.format, policy.config.env.count
     if kind == "tree":
+        as_table(format.kind, "distil=tree")
         require_extra("sklearn", "tree", "distil=tree")
     for_envs, rng = np.random.default_rng([seed, STREAM]).spawn(2)
-    teacher, format, count = policy.on_host().mixture, policy.spaces.format, policy.config.env.count
-    rounds = ROUNDS[kind]
+    rounds, source = ROUNDS[kind], policy.source(trust, env, restarts=True)
     length = -(-steps // (rounds * count))
-    dataset, driver = fixed_row_dataset(format, rounds * length * count), teacher
+    nearness = _Nearness(format.kind) if isinstance(format.kind, Factored) else None
+    dataset, driver = fixed_row_dataset(format, rounds * length * count, nearness), teacher
     with (
         closing(Environments(source, count, for_envs, policy.spaces)) as envs,
         torch_threads(policy.config.threads),
@@ -42,18 +62,46 @@ def distil(
         for _ in range(rounds):
             collector = Collector(envs, following(driver, np.zeros(count), rng))
             states = Steps.joined(collector.block(length)).states
-            inputs = format.decode(states)
-            gains = teacher.probabilities(inputs)
-            if kind == "mlp":
-                gains = gains.clamp(min=1e-6).log()
-            fields = {"states": torch.from_numpy(states), "gains": centred(gains, inputs.masks)}
+            fields = {
+                "states": torch.from_numpy(states),
+                "gains": _gains(teacher, format.decode(states), kind),
+            }
             dataset.add(Rows(torch.ones(len(states), dtype=torch.float64), fields))
-            settings: OracleConfig = TreeConfig(depth=depth, rows=2 * len(dataset), leaf_rows=4)
-            if kind == "mlp":  # with gains ln π and an entropy term of 1, the best answer is π
-                size = float(mean_gain(dataset.sample(8192, rng).gains))
-                settings = replace(STUDENT, tau=1 / max(size, 1e-6))
+            settings = _student(dataset, kind, depth, rng)
             oracle = build_oracle(settings, format, rng)
             student = Mixture.uniform(oracle, 0.0).mixed_with(oracle.fit(dataset), 1.0, 0.0)
             driver = replace(student, floor=teacher.floor)
-    config = replace(policy.config, oracle=settings, estimator=CriticConfig())
+    pinned = Config.from_dict(policy.config.to_dict())  # or other parts would imply other values
+    config = replace(pinned, oracle=settings, estimator=CriticConfig())
     return Policy(student, policy.spaces, config.with_values({"algo.floor": 0.0}))
+
+
+def _gains(teacher: Mixture, inputs: Inputs, kind: str) -> Tensor:
+    if isinstance(actions := teacher.format.kind, Factored):
+        return actions.encode(actions.greedy(teacher.at(inputs)))
+    pi = teacher.probabilities(inputs)
+    return centred(pi.clamp(min=1e-6).log() if kind == "mlp" else pi, inputs.masks)
+
+
+def _student(dataset: Dataset, kind: str, depth: int, rng: np.random.Generator) -> OracleConfig:
+    if kind == "tree":
+        return TreeConfig(depth=depth, rows=2 * len(dataset), leaf_rows=4)
+    if dataset.q is not None:
+        return STUDENT
+    # With gains ln π and an entropy term of 1, the best answer is π.
+    return replace(STUDENT, tau=1 / max(float(mean_gain(dataset.sample(8192, rng).gains)), 1e-6))
+
+
+@dataclass(frozen=True)
+class _Nearness:
+    """Q(s, a) = −‖a − a*‖²/2 between encoded actions, for gains that are the teacher's a*."""
+
+    kind: Factored
+
+    def values(self, gains: Tensor, actions: Tensor, pi: Tensor) -> Tensor:
+        return -(self.kind.encode(actions) - gains).square().sum(1) / 2
+
+    def slopes(self, gains: Tensor, actions: Tensor) -> Tensor:
+        encoded = self.kind.encode(actions)
+        encoded[:, : len(self.kind)] = 0  # a choice gains the same whichever was drawn
+        return gains - encoded

@@ -1,4 +1,5 @@
-"""A policy as an ONNX or `torch.export` program: observations in, probabilities out."""
+"""A policy as an ONNX or `torch.export` program: observations in, and out a table's
+probabilities, or else the greedy action."""
 
 import json
 import logging
@@ -10,6 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vrcpi_torch.actions.base import Mixed
+from vrcpi_torch.actions.factored import Factored
+from vrcpi_torch.actions.table import Table
 from vrcpi_torch.data.states import Leaf
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.policy import Policy
@@ -26,7 +30,7 @@ class _Program(torch.nn.Module):
         self._origins = [_origin(leaf) for leaf in policy.format.leaves]
         self._entries = _mask_entries(policy.spaces) if policy.spaces.mask_leaves else None
 
-    def forward(self, *arrays: Tensor) -> Tensor:
+    def forward(self, *arrays: Tensor) -> Tensor | tuple[Tensor, ...]:
         spaces, flat = self._spaces, [array.reshape(array.shape[0], -1) for array in arrays]
         masks = flat.pop() if spaces.needs_masks else None
         if self._entries is not None:
@@ -34,7 +38,11 @@ class _Program(torch.nn.Module):
             masks = given[:, self._entries].all(2)
         pairs = zip(flat, self._origins, strict=True)
         flat = [array if origin is None else array - origin for array, origin in pairs]
-        return self._mixture.in_one_pass(spaces.format.inputs(flat, masks))[0]
+        mixed = self._mixture.in_one_pass(spaces.format.inputs(flat, masks))
+        if not isinstance(kind := spaces.actions, Factored):
+            return mixed[0]
+        first, *others = kind.layout.arrays(kind.greedy(Mixed(mixed, self._mixture.shares)))
+        return (first, *others) if others else first
 
 
 def _origin(leaf: Leaf) -> Tensor | None:
@@ -45,8 +53,9 @@ def _origin(leaf: Leaf) -> Tensor | None:
 def _mask_entries(spaces: Spaces) -> Tensor:
     """(A, axes): the entries of the observation's mask that each action needs."""
     size = sum(math.prod(spaces.format.leaves[i].shape) for i in spaces.mask_leaves)
-    needs = ~spaces.actions.joint_masks(~np.eye(size, dtype=bool))
-    return torch.from_numpy(needs.T.nonzero()[1].reshape(len(spaces.actions), -1))
+    legal = spaces.actions.masks(~np.eye(size, dtype=bool))
+    assert legal is not None
+    return torch.from_numpy((~legal).T.nonzero()[1].reshape(len(spaces.actions), -1))
 
 
 def require_exporter(path: PathLike) -> Path:
@@ -66,14 +75,22 @@ def export(policy: Policy, path: PathLike) -> dict[str, Tensor]:
     module(*arguments)  # the mixture stacks its components on first use, which must not be traced
     shapes = (tuple({0: torch.export.Dim("batch")} for _ in arguments),)
     program = torch.export.export(module, arguments, dynamic_shapes=shapes)
-    actions = json.dumps(policy.actions.tolist())
+    kind = policy.format.kind
+    notes = {"actions": json.dumps(kind.table.tolist())} if isinstance(kind, Table) else {}
     with replacing(path) as draft:
         if path.suffix.lower() == ".onnx":
-            _save_onnx(program, list(examples), actions, draft)
+            _save_onnx(program, list(examples), list(outputs(policy)), notes, draft)
         else:
             with draft.open("wb") as file:
-                torch.export.save(program, file, extra_files={"actions": actions})
+                torch.export.save(program, file, extra_files=notes)
     return examples
+
+
+def outputs(policy: Policy) -> dict[str, tuple[str, tuple[int, ...]]]:
+    """The type and the shape of each, by name."""
+    if not isinstance(kind := policy.format.kind, Factored):
+        return {"probabilities": ("float32", (len(kind),))}
+    return {".".join(["action", *map(str, p.path)]): (p.dtype, p.shape) for p in kind.layout.parts}
 
 
 def _examples(policy: Policy) -> dict[str, Tensor]:
@@ -93,7 +110,11 @@ def _examples(policy: Policy) -> dict[str, Tensor]:
 
 
 def _save_onnx(
-    program: torch.export.ExportedProgram, names: list[str], actions: str, path: Path
+    program: torch.export.ExportedProgram,
+    names: list[str],
+    outputs: list[str],
+    notes: dict[str, str],
+    path: Path,
 ) -> None:
     logger = logging.getLogger("torch.onnx")
     level = logger.level
@@ -103,12 +124,12 @@ def _save_onnx(
             exported = torch.onnx.export(
                 program,
                 input_names=names,
-                output_names=["probabilities"],
+                output_names=outputs,
                 verbose=False,
                 dynamo=True,
             )
     finally:
         logger.setLevel(level)
     assert exported is not None
-    exported.model.metadata_props["actions"] = actions
+    exported.model.metadata_props.update(notes)
     path.write_bytes(exported.model_proto.SerializeToString())

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from operator import length_hint
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
-from vrcpi_torch.actions.table import Table
+from vrcpi_torch.actions.catalogue import kind_of
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.data.states import Leaf
 from vrcpi_torch.envs import gate, inspection, layout, masks
@@ -31,11 +31,10 @@ class LocalBackend:
         with ExitStack() as on_error:
             on_error.callback(self.close)
             task, leaves = inspection.task_name(first), layout.leaves_of(first.observation_space)
-            actions = Table.of(first.action_space, source.config.grid)
             while len(self.envs) < count:
                 self._add_copy(task)
             try:
-                spaces = self._look(leaves, actions, seed)
+                spaces = self._look(leaves, seed)
             except Misfit as misfit:
                 raise misfit.blamed_on(task, "at step 0, in its first reset") from None
             on_error.pop_all()
@@ -46,8 +45,6 @@ class LocalBackend:
             layout.left_out(first.observation_space),
             inspection.drifting_wrapper(first),
         )
-        table = actions.table
-        self._actions = table.tolist() if isinstance(first.action_space, Discrete) else table
 
     def adopt(self, spaces: Spaces) -> None:
         self._spaces = spaces
@@ -65,9 +62,10 @@ class LocalBackend:
 
     def step(self, slots: Array, actions: Array) -> Outcome:
         seen, rewards, flags = [], [], []
-        for row, (slot, index) in enumerate(zip(slots.tolist(), actions.tolist(), strict=True)):
-            env, action = self.envs[slot], self._actions[index]
-            result = env.step(action if isinstance(action, int) else np.array(action))
+        elements = self._spaces.actions.elements(actions)
+        for row, (slot, action) in enumerate(zip(slots.tolist(), elements, strict=True)):
+            env = self.envs[slot]
+            result = env.step(action)
             observation, reward, ended, cut, info = gate.unpacked(result, gate.STEP, "step", row)
             ended = gate.read_flag(ended, "terminated", row)
             flags.append((ended, gate.read_flag(cut, "truncated", row)))
@@ -95,7 +93,7 @@ class LocalBackend:
             )
         self.envs.append(env)
 
-    def _look(self, leaves: list[Leaf], actions: Table, seed: int) -> Spaces:
+    def _look(self, leaves: list[Leaf], seed: int) -> Spaces:
         env, seen = self.envs[0], []
         for look in range(LOOKS):
             start = env.reset(seed=(seed + look) % SEEDS)
@@ -107,7 +105,11 @@ class LocalBackend:
         self._mask_attribute = masks.mask_attribute(env, in_info or bool(masks.mask_leaves(leaves)))
         leaves = layout.fitted(leaves, list(zip(*seen, strict=True)))
         beside = in_info or bool(self._mask_attribute)
-        return Spaces.of(leaves, actions, self._source.config.masks, beside)
+        config, inside = self._source.config, [seen[0][i] for i in masks.mask_leaves(leaves)]
+        mask = self._given_mask(env, info) if beside and config.masks else next(iter(inside), None)
+        entries = mask.size if isinstance(mask, np.ndarray) else length_hint(mask)
+        actions = kind_of(env.action_space, config.grid, entries if config.masks else 0)
+        return Spaces.of(leaves, actions, config.masks, beside)
 
     def _observe(
         self, env: Env, observation: Any, info: Mapping[str, Any], terminated: bool, row: int
@@ -122,12 +124,15 @@ class LocalBackend:
             if key and not (spaces.format.masked or spaces.ignores_masks):
                 raise Misfit(f"info[{key!r}]", "a mask must also come with every reset", row)
             return None
-        if self._mask_attribute:
-            mask = env.get_wrapper_attr(self._mask_attribute)
-            return masks.flat_mask(mask() if callable(mask) else mask, row)
-        if key is None:
+        if key is None and not self._mask_attribute:
             raise Misfit("no info['action_mask']", "it must come with every reset and step", row)
-        return masks.flat_mask(info[key], row)
+        return masks.flat_mask(spaces.actions, self._given_mask(env, info), row)
+
+    def _given_mask(self, env: Env, info: Mapping[str, Any]) -> Any:
+        if not self._mask_attribute:
+            return info[masks.name_among(info) or ""]
+        mask = env.get_wrapper_attr(self._mask_attribute)
+        return mask() if callable(mask) else mask
 
     def _pack(self, seen: Sequence[list[Any]], terminated: Array | None = None) -> Array:
         *batch, given = zip(*seen, strict=True)

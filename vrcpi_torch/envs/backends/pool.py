@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vrcpi_torch.actions.table import Table
+from vrcpi_torch.actions.catalogue import kind_of
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.envs import layout
 from vrcpi_torch.envs.backends.base import Findings, Outcome
@@ -56,7 +56,7 @@ class PoolBackend:
         self._mask_key = name_among(info)
         leaves = layout.leaves_of(pool.observation_space)
         leaves = layout.fitted(leaves, copy_leaves(leaves, observations))
-        actions = Table.of(pool.action_space, config.grid)
+        actions = kind_of(pool.action_space, config.grid)
         spaces = Spaces.of(leaves, actions, config.masks, bool(self._mask_key))
         self.found = Findings(task, spaces, own, layout.left_out(pool.observation_space))
 
@@ -69,7 +69,7 @@ class PoolBackend:
 
     def step(self, slots: Array, actions: Array) -> Outcome:
         observations, rewards, terminated, truncated, info = self._pool.step(
-            self._spaces.actions.table[actions], slots.astype(np.int32)
+            self._spaces.actions.batch(actions), slots.astype(np.int32)
         )
         self._lengths[slots] += 1
         truncated = truncated | (self._lengths[slots] == self._time_limit)

@@ -1,0 +1,44 @@
+"""Defaults that an environment's spaces choose, in place of the fields' own."""
+
+from typing import Any
+
+REALS = "real-valued actions"
+AXES = "actions with many axes of choices"
+
+SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
+    REALS: {
+        "algo.gamma": 0.99,
+        "algo.eta": 0.3,
+        "algo.lam": 0.005,
+        "algo.floor": 0.002,
+        "algo.capacity": 300_000,
+        "estimator.block": 16,
+        "estimator.width": 128,
+        "estimator.updates": 96,
+        "estimator.rounds": 4,
+        "estimator.lr": 3e-3,
+        "estimator.lr_halved_after": 400,
+        "estimator.weight_decay": 0.03,
+        "estimator.momentum": 0.5,
+        "estimator.trace": 0.6,
+        "estimator.window": 8,
+        "estimator.recency": 1.2,
+        "oracle.width": 96,
+        "oracle.updates": 20,
+        "oracle.lr": 2e-3,
+        "oracle.lr_halved_after": 400,
+        "oracle.weight_decay": 0.03,
+        "oracle.momentum": 0.5,
+        "oracle.tau": 0.12,
+        "oracle.tau_cools_over": 2000,
+    },
+    AXES: {
+        "algo.gamma": 0.99,
+        "algo.capacity": 200_000,
+        "estimator.trace": 0.5,
+        "estimator.window": 8,
+        "oracle.width": 64,
+        "oracle.updates": 12,
+        "oracle.tau": 0.1,
+    },
+}
