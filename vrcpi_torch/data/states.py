@@ -1,6 +1,7 @@
 """States as they are stored, rows of bytes, and as policies read them, `Inputs`.
 
-A row holds each array of an observation in a compact dtype, then the action mask if there is one.
+A row holds each array of an observation in a compact dtype, then the action mask if there is one,
+and with memory the summary of its episode so far.
 Everything that only moves or stores states can therefore ignore what they are made of.
 """
 
@@ -17,6 +18,7 @@ from torch import Tensor
 
 from vrcpi_torch.actions.base import ActionKind
 from vrcpi_torch.arrays import Array
+from vrcpi_torch.data.memory import Memory
 from vrcpi_torch.system.devices import HOST, sent
 
 CHUNK_NUMBERS = 2**18  # in one layer of all networks at once, to stay in the processor's cache
@@ -58,7 +60,7 @@ class Leaf:
 class Inputs(NamedTuple):
     """N states, ready for a policy."""
 
-    reals: Tensor  # (N, D) float32: the entries that are numbers
+    reals: Tensor  # (N, D) float32: the entries that are numbers, then the memory's summary
     codes: Tensor | None  # (N, C) int64: for each categorical entry, its place in one long one-hot
     masks: Tensor | None  # (N, A) bool: the legal actions
 
@@ -70,19 +72,30 @@ class Inputs(NamedTuple):
             None if masks is None else masks[rows],
         )
 
+    def recalling(self, summaries: Tensor) -> "Inputs":
+        return self._replace(reals=torch.cat([self.reals, summaries], 1))
+
 
 class StateFormat:
     """It gives `Inputs` on its `device`, so whatever reads through it computes there."""
 
     def __init__(
-        self, leaves: Sequence[Leaf], kind: ActionKind, masked: bool, device: torch.device = HOST
+        self,
+        leaves: Sequence[Leaf],
+        kind: ActionKind,
+        masked: bool,
+        device: torch.device = HOST,
+        memory: bool = False,
     ) -> None:
         self.leaves, self.kind, self.masked, self.device = tuple(leaves), kind, masked, device
         self.actions = actions = len(kind)
-        self.reals = sum(math.prod(leaf.shape) for leaf in leaves if not leaf.sizes)
         entries = [_digits(size, leaf.radix) for leaf in leaves for size in leaf.sizes]
         self.code_sizes = [size for digits in entries for size in digits]
         self.categories = sum(self.code_sizes)
+        numbers = [math.prod(leaf.shape) for leaf in leaves if not leaf.sizes]
+        self.memory = Memory(numbers, self.code_sizes, kind) if memory else None
+        self.remembered = self.memory.size if self.memory else 0  # the last of the `reals`
+        self.reals = sum(numbers) + self.remembered
         starts = np.array([start for leaf in leaves for start in leaf.starts], np.int64)
         offsets = np.cumsum([0, *self.code_sizes])[:-1]
         self._starts, self._offsets = sent(starts, device), sent(offsets, device)
@@ -102,9 +115,11 @@ class StateFormat:
             size = count * np.dtype(dtype).itemsize
             self._spans.append((slice(self.row_bytes, self.row_bytes + size), dtype))
             self.row_bytes += -(-size // word) * word  # the next array must be aligned to be viewed
+        self._summary = slice(self.row_bytes, self.row_bytes + 4 * self.remembered)
+        self.row_bytes += -(-4 * self.remembered // word) * word
 
     def on(self, device: torch.device) -> "StateFormat":
-        return StateFormat(self.leaves, self.kind, self.masked, device)
+        return StateFormat(self.leaves, self.kind, self.masked, device, bool(self.memory))
 
     def pack(self, arrays: Sequence[Array]) -> Array:
         """Rows from a batch of each leaf, followed by the masks if there are any."""
@@ -116,6 +131,34 @@ class StateFormat:
     def unpack(self, rows: Array) -> list[Array]:
         """The reverse of `pack`, as flat views of `rows`."""
         return [rows[:, span].view(dtype) for span, dtype in self._spans]
+
+    def remember(
+        self, rows: Array, before: Array | None = None, actions: Array | None = None
+    ) -> Array:
+        """Packed rows with their summaries: as the first of their episodes, or as what followed
+        the states `before` by these `actions`. For a format on the host."""
+        if self.memory is None:
+            return rows
+        if before is None or actions is None:
+            before = np.zeros_like(rows)
+            actions = np.zeros((len(rows), *self.kind.shape), self.kind.dtype)
+        summaries = torch.from_numpy(self.summaries(before))
+        features = self.features(self.present(self.decode(rows)))
+        rows = rows.copy()
+        self.summaries(rows)[:] = self.memory(summaries, torch.from_numpy(actions), features)
+        return rows
+
+    def summaries(self, rows: Array) -> Array:
+        """A view, (N, remembered)."""
+        return rows[:, self._summary].view(np.float32)
+
+    def observed(self, rows: Array) -> Array:
+        """The bytes that came from the environment."""
+        return rows[:, : self._summary.start]
+
+    def present(self, inputs: Inputs) -> Inputs:
+        """Without the summary."""
+        return inputs._replace(reals=inputs.reals[:, : self.reals - self.remembered])
 
     def origins(self) -> list[float]:
         """What has been subtracted from each of the `reals`."""
@@ -132,10 +175,13 @@ class StateFormat:
         rows = sent(rows, self.device)
         arrays = [rows[:, span].view(getattr(torch, dtype)) for span, dtype in self._spans]
         masks = arrays.pop() if self.masked else None
-        return self.inputs(arrays, masks)
+        inputs = self.inputs(arrays, masks)
+        return (
+            inputs.recalling(rows[:, self._summary].view(torch.float32)) if self.memory else inputs
+        )
 
     def inputs(self, arrays: Sequence[Tensor], masks: Tensor | None) -> Inputs:
-        """From each leaf as an (N, entries) tensor."""
+        """From each leaf as an (N, entries) tensor. They lack the summary."""
         pairs = list(zip(self.leaves, arrays, strict=True))
         reals = [array.float() for leaf, array in pairs if not leaf.sizes]
         codes = [array for leaf, array in pairs if leaf.sizes]

@@ -24,6 +24,7 @@ class Spaces:
         masked: bool,
         mask_leaves: Sequence[int] = (),
         ignores_masks: bool = False,
+        memory: bool = False,
     ) -> None:
         """`mask_leaves` are the leaves that hold the mask, if it comes in the observation.
 
@@ -31,7 +32,7 @@ class Spaces:
         """
         self.actions, self.mask_leaves = actions, tuple(mask_leaves)
         self.ignores_masks = ignores_masks
-        self.format = StateFormat(leaves, actions, masked)
+        self.format = StateFormat(leaves, actions, masked, memory=memory)
 
     @classmethod
     def of(cls, leaves: Sequence[Leaf], actions: ActionKind, masks: bool, beside: bool) -> "Spaces":
@@ -41,6 +42,9 @@ class Spaces:
             return cls(leaves, actions, masks, ignores_masks=not masks)
         inside = mask_leaves(leaves, actions.masked_paths)
         return cls(leaves, actions, bool(inside), inside)
+
+    def with_memory(self, memory: bool) -> "Spaces":
+        return self.restored(self.state_dict() | {"memory": memory})
 
     @property
     def needs_masks(self) -> bool:
@@ -95,10 +99,12 @@ class Spaces:
             "masked": self.format.masked,
             "mask_leaves": self.mask_leaves,
             "ignores_masks": self.ignores_masks,
+            "memory": bool(self.format.memory),
         }
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> "Spaces":
         leaves = [Leaf(**leaf) for leaf in state["leaves"]]
         actions = restored_kind(state["actions"])
-        return cls(leaves, actions, state["masked"], state["mask_leaves"], state["ignores_masks"])
+        masks = state["masked"], state["mask_leaves"], state["ignores_masks"]
+        return cls(leaves, actions, *masks, state.get("memory", False))

@@ -18,8 +18,9 @@ class Truth:
 
     @classmethod
     def of(cls, agent: VRCPI) -> "Truth | None":
-        backend = agent.envs.backend
-        return cls(agent, backend) if isinstance(backend, FiniteBackend) else None
+        """None with memory too, for a policy is then no table of the MDP's states."""
+        backend, memory = agent.envs.backend, agent.policy.format.memory
+        return cls(agent, backend) if isinstance(backend, FiniteBackend) and not memory else None
 
     def tables(self, policy: Mixture) -> Array:
         """π_t and π_{t−1}: (2, S, A)."""
