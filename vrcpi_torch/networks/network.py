@@ -12,6 +12,7 @@ from torch import Tensor
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.networks.encoder import Encoder, normal
+from vrcpi_torch.networks.scaling import standardise
 from vrcpi_torch.system.devices import moved
 
 BIAS_SPREAD = 0.5  # so that the units bend at different places
@@ -19,13 +20,14 @@ BIAS_SPREAD = 0.5  # so that the units bend at different places
 
 @dataclass(frozen=True)
 class Network:
-    """An encoder, two hidden layers and a head. It holds no parameters."""
+    """An encoder, hidden layers and a head. It holds no parameters."""
 
     format: StateFormat
     encoder: Encoder
     width: int
     outputs: int
     layer_norm: bool
+    layers: int = 2
 
     def initial(self, rng: np.random.Generator) -> Tensors:
         """The head is all zeros: a uniform policy, or a critic with no opinion."""
@@ -34,14 +36,19 @@ class Network:
         parameters = {
             "w1": normal(rng, first, features, width),
             "b1": normal(rng, BIAS_SPREAD, 1, width),
-            "w2": normal(rng, math.sqrt(2 / width), width, width),
-            "b2": normal(rng, BIAS_SPREAD, 1, width),
-            "w3": torch.zeros(width, self.outputs),
-            "b3": torch.zeros(1, self.outputs),
         }
+        for i in range(2, self.layers + 1):
+            parameters[f"w{i}"] = normal(rng, math.sqrt(2 / width), width, width)
+            parameters[f"b{i}"] = normal(rng, BIAS_SPREAD, 1, width)
+        parameters[f"w{self.layers + 1}"] = torch.zeros(width, self.outputs)
+        parameters[f"b{self.layers + 1}"] = torch.zeros(1, self.outputs)
         if format.categories:
             parameters["embedding"] = normal(rng, first, format.categories, width)
         return dict(moved(parameters | self.encoder.initial(rng), format.device))
+
+    def scaled(self, inputs: Inputs, scaling: Tensors) -> Inputs:
+        """The inputs as the other methods take them."""
+        return standardise(inputs, scaling)
 
     def __call__(self, parameters: Tensors, inputs: Inputs) -> Tensor:
         """(N, outputs), or (K, N, outputs) for K stacked networks and reals of shape (K, N, D)."""
@@ -58,17 +65,16 @@ class Network:
 
     def rest(self, parameters: Tensors, hidden: Tensor) -> Tensor:
         """The outputs, from the first layer's sums, which it may overwrite."""
-        for weight, bias in (("w2", "b2"), ("w3", "b3")):
+        for i in range(2, self.layers + 2):
             if self.layer_norm:
                 hidden = F.layer_norm(hidden, hidden.shape[-1:])
-            hidden = _affine(parameters[bias], hidden.relu_(), parameters[weight])
+            hidden = _affine(parameters[f"b{i}"], hidden.relu_(), parameters[f"w{i}"])
         return hidden
 
-    @staticmethod
-    def rescale(parameters: Tensors, factor: Tensor | float, shift: Tensor | float) -> None:
+    def rescale(self, parameters: Tensors, factor: Tensor | float, shift: Tensor | float) -> None:
         """Change the head in place, so that the outputs y become factor·y + shift."""
-        parameters["w3"].mul_(factor)
-        parameters["b3"].mul_(factor).add_(shift)
+        parameters[f"w{self.layers + 1}"].mul_(factor)
+        parameters[f"b{self.layers + 1}"].mul_(factor).add_(shift)
 
 
 def stacked(networks: Sequence[Tensors]) -> Tensors:

@@ -16,7 +16,7 @@ from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.optimiser import Optimiser
 from vrcpi_torch.networks.rotation import small_matrices
-from vrcpi_torch.networks.scaling import InputMoments, standardise
+from vrcpi_torch.networks.scaling import InputMoments
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.system.devices import moved
 
@@ -58,7 +58,8 @@ class NeuralOracle(Oracle):
         self._inputs.update(inputs.reals)
         lessons = self.format.kind.lessons(gains, inputs.masks, self.rng)
         loss = partial(self._loss, dataset.q)
-        self._trainer.descend(loss, updates, standardise(inputs, self._inputs.scaling), *lessons)
+        inputs = self._network.scaled(inputs, self._inputs.scaling)
+        self._trainer.descend(loss, updates, inputs, *lessons)
 
     def _loss(
         self, q: ActionValues | None, parameters: Tensors, inputs: Inputs, *lessons: Tensor
@@ -67,7 +68,7 @@ class NeuralOracle(Oracle):
         return self.format.kind.loss(logits, inputs.masks, self.config.tau, q, *lessons)
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
-        logits = self._network(policy, standardise(inputs, policy))
+        logits = self._network(policy, self._network.scaled(inputs, policy))
         return self.format.kind.distribution(logits, inputs.masks)
 
     def stack(self, policies: Sequence[Tensors]) -> Callable[[Inputs], Tensor]:
