@@ -25,7 +25,10 @@ class _Turn:
 class Simulators:
     _open: ClassVar["WeakSet[Simulators]"] = WeakSet()
 
-    def __init__(self, source: EnvSource, count: int, seed: int, spaces: Spaces | None) -> None:
+    def __init__(
+        self, source: EnvSource, count: int, seed: int, spaces: Spaces | None, memory: bool
+    ) -> None:
+        self._memory = memory
         self._source, self._count, self._seed, self._ticket = source, count, seed, object()
         self._left_as: list[Any] | None = None
         self._connect(spaces)
@@ -68,7 +71,7 @@ class Simulators:
     def _connect(self, spaces: Spaces | None) -> None:
         self._open.discard(self)
         self.backend = self._opened()
-        self.spaces: Spaces = spaces or self.backend.found.spaces
+        self.spaces: Spaces = spaces or self.backend.found.spaces.with_memory(self._memory)
         sharers = (other for other in self._open if self._identities() & other._identities())
         self._turn: _Turn = next((other._turn for other in sharers), _Turn())
         self._turn.holder = None  # opening has reset the simulator

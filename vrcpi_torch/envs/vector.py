@@ -35,12 +35,20 @@ class Environments(Resumable):
     )
 
     def __init__(
-        self, source: EnvSource, count: int, rng: np.random.Generator, spaces: Spaces | None = None
+        self,
+        source: EnvSource,
+        count: int,
+        rng: np.random.Generator,
+        spaces: Spaces | None = None,
+        memory: bool = False,
     ) -> None:
-        """`spaces` are those of a policy that is to act here. The environment must fit them."""
+        """`spaces` are those of a policy that is to act here. The environment must fit them.
+
+        Without them, `memory` says whether states hold a summary of their episode.
+        """
         self.source, self.count = source, count
         self._first_seed = int(rng.integers(SEEDS))
-        self._simulators = Simulators(source, count, self._first_seed, spaces)
+        self._simulators = Simulators(source, count, self._first_seed, spaces, memory)
         self.spaces, self.task = self._simulators.spaces, self.backend.found.task
         if not source.render_mode:
             self._report_findings(new_run=spaces is None)
@@ -76,7 +84,8 @@ class Environments(Resumable):
                 states = self.backend.reset(slots, seeds)
             self.episodes += len(slots)
             self._seeds[slots] = seeds
-            self.states[slots] = self._first_states[slots] = states
+            self._first_states[slots] = states
+            self.states[slots] = self.spaces.format.remember(states)
             self.lengths[slots], self._returns[slots], self._running[slots] = 0, 0, True
 
     def step(self, slots: Array, actions: Array) -> Outcome:
@@ -84,6 +93,7 @@ class Environments(Resumable):
         self._restore()
         with self._driving(slots, self._seeds[slots], stepping=True):
             states, rewards, terminated, truncated = self.backend.step(slots, actions)
+        states = self.spaces.format.remember(states, self.states[slots], actions)
         self.steps += len(slots)
         lengths = self.lengths[slots]
         if lengths.max() >= self._actions.shape[1]:
@@ -221,5 +231,5 @@ class Environments(Resumable):
                 return False
             states[behind] = outcome.states
             returns[behind] += outcome.rewards
-        same_states = np.array_equal(states[slots], self.states[slots])
+        same_states = np.array_equal(*(format.observed(x[slots]) for x in (states, self.states)))
         return same_states and np.array_equal(returns[slots], self._returns[slots])
