@@ -46,7 +46,7 @@ def assemble(
     config = replace(config, env=source.config)
     source = replace(source, config=config.env)  # with what the oracle implies
     for_envs, for_estimator, for_oracle, for_loop = np.random.default_rng(config.seed).spawn(4)
-    envs = Environments(source, config.env.count, for_envs, spaces)
+    envs = Environments(source, config.env.count, for_envs, spaces, config.memory)
     with ExitStack() as on_error:
         on_error.callback(envs.close)
         config = suited(config, envs.spaces)

@@ -35,6 +35,9 @@ SECTIONS = ("env", "algo", "estimator", "oracle", "evaluation")
 class Config(Section):
     seed: int = setting(0, "The seed decides every random number of a run.", NOT_NEGATIVE)
     steps: int = setting(100_000, "The whole run takes this many environment steps.", POSITIVE)
+    memory: bool = setting(
+        False, "The policy also sees a summary of its episode's earlier observations and actions."
+    )
     run_dir: str | None = setting(None, "The run is kept here, or else in a new folder in `runs/`.")
     checkpoint_every: int | None = setting(
         None, "The run is saved every this many steps, or else about every 30 seconds.", POSITIVE

@@ -84,7 +84,8 @@ class Critic(Resumable):
         inputs = q.standardised(inputs)
         windows = windows._replace(rewards=(windows.rewards / q.scale.unit).float())
         if self.bonus.strength:
-            windows.rewards[:-1] += self.bonus(inputs, q.scale.unit, rng).view(shape)[1:]
+            present = q.format.present(inputs)  # with its history, every state would be rare
+            windows.rewards[:-1] += self.bonus(present, q.scale.unit, rng).view(shape)[1:]
         reading = q.read(inputs, actions, pi, rng)
         by_time = Reading(*(column.view(shape) for column in reading))
         traces = (trace for trace in (config.trace, config.advantage_trace) if trace is not None)

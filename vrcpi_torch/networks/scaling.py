@@ -1,14 +1,12 @@
 """Inputs in standard deviations from their mean."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.networks.encoder import Encoder
-from vrcpi_torch.system.devices import sent
 
 LARGEST_INPUT = 10.0  # in standard deviations
 
@@ -24,13 +22,9 @@ class InputMoments(Resumable):
     saved = ("_batches", "_mean", "_variance", "scaling")
 
     def __init__(self, format: StateFormat, encoder: Encoder) -> None:
-        self._batches, self._encoder = 0, encoder
+        self._batches, self._encoder, self._memory = 0, encoder, format.memory
         self._mean = torch.zeros(1, format.reals, dtype=torch.float64, device=format.device)
         self._variance = self._mean.clone()
-        emphasis = format.memory.emphasis if format.memory else torch.ones(0)
-        self._emphasis = sent(
-            F.pad(emphasis, (format.reals - len(emphasis), 0), value=1), format.device
-        )
         self.scaling: Tensors = {"shift": self._mean.float(), "scale": self._mean.float()}
 
     def update(self, reals: Tensor) -> None:
@@ -44,5 +38,9 @@ class InputMoments(Resumable):
         self._variance += rate * (variance + (1 - rate) * move**2 - self._variance)
         deviation = self._variance.sqrt()
         varies = deviation > 1e-7 * self._mean.abs() + 1e-30  # beyond float32's rounding
-        scale = torch.where(varies, self._emphasis / deviation, 0)
+        scale = torch.where(varies, 1 / deviation, 0)
+        if memory := self._memory:
+            scale[0, -memory.size :] *= memory.emphasis(
+                self._variance[0, -memory.size :], self._batches
+            )
         self.scaling = {"shift": self._mean.float(), "scale": scale.float()}

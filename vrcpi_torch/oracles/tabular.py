@@ -15,6 +15,7 @@ from vrcpi_torch.errors import UsageError
 from vrcpi_torch.oracles.base import Oracle, greedy
 
 MOST_ENTRIES = 10_000_000
+REMEMBERED_ENTRIES = 20_000  # memory grows a table up to this; a larger one would hardly fill
 
 
 class TabularOracle(Oracle):
@@ -24,13 +25,21 @@ class TabularOracle(Oracle):
         super().__init__(format, config, rng)
         sizes = format.code_sizes
         self._shape = math.prod(sizes), format.actions
-        if format.reals or math.prod(self._shape) > MOST_ENTRIES:
+        if format.reals > format.remembered or math.prod(self._shape) > MOST_ENTRIES:
             raise UsageError(
                 f"oracle=tabular needs Discrete or MultiDiscrete observations, and at most "
                 f"{MOST_ENTRIES:,} pairs of observation and action. Use oracle=mlp or oracle=tree."
             )
         self._strides = torch.tensor([math.prod(sizes[i + 1 :]) for i in range(len(sizes))])
         self._origin = sum(sum(sizes[:i]) * int(stride) for i, stride in enumerate(self._strides))
+        self._histories = None
+        if format.memory:
+            observations, entries = self._shape[0], math.prod(self._shape)
+            count, places = format.memory.histories(REMEMBERED_ENTRIES // entries)
+            self._shape, self._histories = (
+                (count * observations, format.actions),
+                places * observations,
+            )
 
     def fit(self, dataset: Dataset) -> Tensors:
         totals = torch.zeros(self._shape, dtype=torch.float64)
@@ -55,4 +64,5 @@ class TabularOracle(Oracle):
     def rows(self, inputs: Inputs) -> Tensor:
         """Each state's row in a table."""
         assert inputs.codes is not None
-        return inputs.codes @ self._strides - self._origin
+        rows = inputs.codes @ self._strides - self._origin
+        return rows if self._histories is None else rows + (inputs.reals @ self._histories).long()
