@@ -67,6 +67,7 @@ class VRCPI:
         oracle: str | type[Oracle] | None = None,
         restart: Restart | dict[str, Any] | None = None,
         device: str | None = None,
+        memory: bool | None = None,
         config: Config | None = None,
     ) -> None:
         config = with_keywords(
@@ -79,6 +80,7 @@ class VRCPI:
             estimator=estimator,
             oracle=oracle,
             device=device,
+            memory=memory,
         )
         own_oracle = oracle if isinstance(oracle, type) else None
         self._open(EnvSource.of(config.env, env, restart), config, own_oracle)

@@ -11,6 +11,7 @@ from vrcpi_torch.checkpoints import archive, store
 from vrcpi_torch.checkpoints.archive import Record
 from vrcpi_torch.checkpoints.trust import Trust, require_trusted
 from vrcpi_torch.config import Config
+from vrcpi_torch.data.memory import Memory
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.envs.collector import Actor, plain_actor
@@ -30,6 +31,7 @@ class Policy:
     def __init__(self, mixture: Mixture, spaces: Spaces, config: Config) -> None:
         self.mixture, self.spaces, self.config = mixture, spaces, config
         self._rng = np.random.default_rng(config.seed)
+        self._state_is_out = False  # an episode began in `predict`, whose state has not come back
         self.origin: str | None = None  # the file and the step that it was loaded from
 
     @property
@@ -58,10 +60,16 @@ class Policy:
         kind = cast(type[Oracle], type(self.mixture.policy_class))
         return self if self.format.device == HOST else self.restored(self.record(), kind)
 
-    def probabilities(self, observations: Any, action_masks: Any = None) -> Array:
-        """(A,) for one observation, (N, A) for a batch."""
+    def probabilities(
+        self,
+        observations: Any,
+        action_masks: Any = None,
+        state: Any = None,
+        episode_start: Any = None,
+    ) -> Array:
+        """(A,) for one observation, (N, A) for a batch. The last two are as for `predict`."""
         as_table(self.spaces.actions, "`probabilities`")
-        inputs, single = self._read(observations, action_masks)
+        inputs, single = self._read(observations, action_masks, state, episode_start)
         probabilities = fetched(self.mixture.probabilities(inputs))
         return probabilities[0] if single else probabilities
 
@@ -72,11 +80,23 @@ class Policy:
         episode_start: Any = None,
         deterministic: bool = False,
         action_masks: Any = None,
-    ) -> tuple[Any, None]:
-        """(actions, None), with Stable-Baselines3's arguments. There is no recurrent state."""
-        inputs, single = self._read(observation, action_masks)
-        actions = self.format.kind.batch(self.mixture.act(inputs, deterministic, self._rng))
-        return _first(actions) if single else actions, None
+    ) -> tuple[Any, Array | None]:
+        """(actions, state), with Stable-Baselines3's arguments. Without memory, the state is None.
+
+        With memory, pass the state back in the next call, and `episode_start=True` (in a batch, a
+        flag for each) with an episode's first observation. The state holds the action too.
+        """
+        inputs, single = self._read(observation, action_masks, state, episode_start)
+        format, chosen, state = (
+            self.format,
+            self.mixture.act(inputs, deterministic, self._rng),
+            None,
+        )
+        if format.memory:
+            summaries = fetched(inputs.reals[:, -format.remembered :])
+            state = np.column_stack([summaries, chosen]).astype(np.float32)
+        actions = format.kind.batch(chosen)
+        return _first(actions) if single else actions, state
 
     def actor(self, greedy: bool, rng: np.random.Generator) -> Actor:
         return plain_actor(lambda states: self.mixture.act(self.format.decode(states), greedy, rng))
@@ -114,7 +134,9 @@ class Policy:
         mixture = Mixture.uniform(policy_class, config.algo.floor).restored(record["policy"])
         return cls(mixture, spaces, config)
 
-    def _read(self, observations: Any, action_masks: Any) -> tuple[Inputs, bool]:
+    def _read(
+        self, observations: Any, action_masks: Any, state: Any, episode_start: Any
+    ) -> tuple[Inputs, bool]:
         if action_masks is None and self.spaces.needs_masks:
             raise UsageError(
                 "This policy was trained with action masks, and knows nothing of illegal actions. "
@@ -134,7 +156,34 @@ class Policy:
                 f"The policy was given {misfit.what}, but {misfit.expected}."
             ) from None
         masks = None if legal is None else sent(legal, format.device)
-        return format.inputs([sent(array, format.device) for array in arrays], masks), single
+        inputs = format.inputs([sent(array, format.device) for array in arrays], masks)
+        if memory := format.memory:
+            carried = sent(self._carried(state, episode_start, len(batch[0]), memory), HOST)
+            summaries = memory(*memory.parted(carried), format.features(inputs).to(HOST))
+            inputs = inputs.recalling(sent(summaries, format.device))
+        return inputs, single
+
+    def _carried(self, state: Any, episode_start: Any, count: int, memory: Memory) -> Array:
+        """The state for each of `count` observations, with zeros where an episode starts."""
+        starts, shape = np.ravel(episode_start).astype(bool), (count, memory.carried)
+        if len(starts) not in (1, count):
+            raise UsageError(
+                f"episode_start has {len(starts)} flags for {count} observations. Give one each."
+            )
+        if state is None and self._state_is_out and not starts.all():
+            raise UsageError(
+                "This policy has memory, and was not given its state back. Call it as `action, "
+                "state = policy.predict(observation, state=state, episode_start=first)`, where "
+                "`first` is True for the first observation of an episode."
+            )
+        given = np.zeros(shape) if state is None or starts.all() else np.atleast_2d(state)
+        if given.shape != shape:
+            raise UsageError(
+                f"The state has the shape {given.shape}, and these observations need {shape}. Pass "
+                "the state that this policy's `predict` returned for the same environments."
+            )
+        self._state_is_out = state is None
+        return np.where(starts[:, None], 0, given).astype(np.float32)
 
 
 def _first(batch: Any) -> Any:

@@ -26,6 +26,7 @@ LEARNERS = {
     "masks": ("Taxi-v4", SMALL),
     "image": ("MinAtar/Breakout-v1", SMALL | {"estimator.advantage_trace": 0.3} | SMOOTHED),
     "reals": ("Pendulum-v1", SMALL | {"estimator.width": 16}),
+    "memory": ("Pendulum-v1", SMALL | {"estimator.width": 16, "memory": True}),
     "axes": ("Allocation-v0", SMALL),
     "trajectory": ("CartPole-v1", PARTS["trajectory"] | {"estimator.updates": 4}),
     "paper": ("CartPole-v1", PARTS["paper"]),
@@ -136,6 +137,13 @@ def test_a_policy_on_a_gpu_serves_every_interface(gpu):
     assert certify(agent.policy, zoo.MaskedByMethod, 50).challenger.policy_class.format.device == (
         devices.HOST
     )
+
+
+def test_a_policy_on_a_gpu_remembers_as_on_the_host(gpu):
+    policy = agent_for(zoo.Echo, SMALL, device="cuda", memory=True).learn(1).policy
+    state = policy.predict([0, 1])[1]
+    there, here = (each.probabilities([1, 1], state=state) for each in (policy, policy.on_host()))
+    assert there == pytest.approx(here, abs=gpu)
 
 
 def test_true_gaps_on_a_gpu(gpu):

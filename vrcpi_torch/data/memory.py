@@ -64,6 +64,12 @@ class Memory:
             time=1,
         )
         self.size = sum(self._sizes)
+        self.carried = self.size + math.prod(kind.shape)  # by users: a summary, then its action
+
+    def parted(self, carried: Tensor) -> tuple[Tensor, Tensor]:
+        """The summaries and the actions in what users carry from one step to the next."""
+        actions = carried[:, self.size :]
+        return carried[:, : self.size], actions if self._kind.shape else actions[:, 0]
 
     def __call__(self, summaries: Tensor, actions: Tensor, features: Tensor) -> Tensor:
         """The next summaries, after these actions have led to observations with these features."""

@@ -1,5 +1,5 @@
 """A policy as an ONNX or `torch.export` program: observations in, and out a table's
-probabilities, or else the greedy action."""
+probabilities, or else the greedy action. With memory, a state goes in and comes out too."""
 
 import json
 import logging
@@ -32,17 +32,28 @@ class _Program(torch.nn.Module):
 
     def forward(self, *arrays: Tensor) -> Tensor | tuple[Tensor, ...]:
         spaces, flat = self._spaces, [array.reshape(array.shape[0], -1) for array in arrays]
+        format, kind, memory = spaces.format, spaces.actions, spaces.format.memory
+        state = None
+        if memory:  # a table's action is the user's choice, so it comes beside the state
+            state = flat.pop()
+            state = torch.cat([flat.pop(), state.float()], 1) if isinstance(kind, Table) else state
         masks = flat.pop() if spaces.needs_masks else None
         if self._entries is not None:
             given = torch.cat([flat[i] != 0 for i in spaces.mask_leaves], 1)
             masks = given[:, self._entries].all(2)
         pairs = zip(flat, self._origins, strict=True)
         flat = [array if origin is None else array - origin for array, origin in pairs]
-        mixed = self._mixture.in_one_pass(spaces.format.inputs(flat, masks))
-        if not isinstance(kind := spaces.actions, Factored):
-            return mixed[0]
-        first, *others = kind.layout.arrays(kind.greedy(Mixed(mixed, self._mixture.shares)))
-        return (first, *others) if others else first
+        inputs, carried = format.inputs(flat, masks), []
+        if memory and state is not None:
+            carried = [memory(*memory.parted(state), format.features(inputs))]
+            inputs = inputs.recalling(*carried)
+        mixed = self._mixture.in_one_pass(inputs)
+        results = [mixed[0]]
+        if isinstance(kind, Factored):
+            carried.append(kind.greedy(Mixed(mixed, self._mixture.shares)))
+            results = list(kind.layout.arrays(carried[-1]))
+        results += [torch.cat(carried, 1)] if memory else []
+        return tuple(results) if len(results) > 1 else results[0]
 
 
 def _origin(leaf: Leaf) -> Tensor | None:
@@ -88,9 +99,12 @@ def export(policy: Policy, path: PathLike) -> dict[str, Tensor]:
 
 def outputs(policy: Policy) -> dict[str, tuple[str, tuple[int, ...]]]:
     """The type and the shape of each, by name."""
+    state = _examples(policy).get("state")
+    last = {} if state is None else {"next_state": ("float32", tuple(state.shape[1:]))}
     if not isinstance(kind := policy.format.kind, Factored):
-        return {"probabilities": ("float32", (len(kind),))}
-    return {".".join(["action", *map(str, p.path)]): (p.dtype, p.shape) for p in kind.layout.parts}
+        return {"probabilities": ("float32", (len(kind),)), **last}
+    parts = kind.layout.parts
+    return {".".join(["action", *map(str, p.path)]): (p.dtype, p.shape) for p in parts} | last
 
 
 def _examples(policy: Policy) -> dict[str, Tensor]:
@@ -106,6 +120,11 @@ def _examples(policy: Policy) -> dict[str, Tensor]:
             examples[name] = torch.ones(2, *leaf.shape, dtype=getattr(torch, leaf.dtype))
     if policy.spaces.needs_masks:
         examples["action_mask"] = torch.ones(2, format.actions, dtype=torch.bool)
+    if format.memory and isinstance(format.kind, Table):
+        examples["state"] = torch.zeros(2, format.memory.size)
+        examples["previous_action"] = torch.zeros(2, dtype=torch.int64)
+    elif format.memory:
+        examples["state"] = torch.zeros(2, format.memory.carried)
     return examples
 
 
