@@ -231,5 +231,5 @@ class Environments(Resumable):
                 return False
             states[behind] = outcome.states
             returns[behind] += outcome.rewards
-        same_states = np.array_equal(*(format.observed(x[slots]) for x in (states, self.states)))
-        return same_states and np.array_equal(returns[slots], self._returns[slots])
+        same_states = (format.observed(states) == format.observed(self.states))[slots].all()
+        return bool(same_states) and np.array_equal(returns[slots], self._returns[slots])
