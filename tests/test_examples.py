@@ -7,7 +7,9 @@ import pytest
 from tests.support import ROOT
 
 # For each example: the steps of a brief run, and a score that an untrained policy does not reach.
-BRIEF = {}
+BRIEF = {
+    "custom_encoder": (4000, 2),
+}
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("examples/*.py")))

@@ -17,6 +17,7 @@ from vrcpi_torch.checkpoints.trust import Trust, require_trusted
 from vrcpi_torch.config import Config
 from vrcpi_torch.config.keywords import with_keywords
 from vrcpi_torch.config.sb3 import explains_keywords
+from vrcpi_torch.data.states import UserEncoder
 from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
@@ -50,7 +51,8 @@ class VRCPI:
 
     `env` is a Gymnasium id or a function that returns an environment. `oracle` is a name or your
     own subclass of `Oracle`. `restart` gives μ-reset: options for `reset`, or a function
-    `(env, rng) -> (observation, info)`. The keywords override `config`, which has every setting.
+    `(env, rng) -> (observation, info)`. `encoder` is your own `nn.Module` class, built as
+    `encoder(observation_space)`. The keywords override `config`, which has every setting.
     """
 
     @explains_keywords
@@ -65,6 +67,7 @@ class VRCPI:
         num_envs: int | None = None,
         estimator: str | None = None,
         oracle: str | type[Oracle] | None = None,
+        encoder: UserEncoder | None = None,
         restart: Restart | dict[str, Any] | None = None,
         device: str | None = None,
         memory: bool | None = None,
@@ -79,24 +82,26 @@ class VRCPI:
             num_envs=num_envs,
             estimator=estimator,
             oracle=oracle,
+            encoder=encoder,
             device=device,
             memory=memory,
         )
         own_oracle = oracle if isinstance(oracle, type) else None
-        self._open(EnvSource.of(config.env, env, restart), config, own_oracle)
+        self._open(EnvSource.of(config.env, env, restart), config, own_oracle, encoder)
 
     def _open(
         self,
         source: EnvSource,
         config: Config,
         oracle: type[Oracle] | None,
+        encoder: UserEncoder | None,
         spaces: Spaces | None = None,
         history: History | None = None,
     ) -> None:
         self._stretch, self._diverged = Stretch(history or {}), False
         self.folder: Path | None = None  # where it was last trained, or loaded from
         self.config, self.envs, self.algorithm, self.device = assemble(
-            source, config, oracle, spaces
+            source, config, oracle, encoder, spaces
         )
         self.policy = Policy(self.algorithm.result, self.envs.spaces, self.config)
 
@@ -162,6 +167,7 @@ class VRCPI:
         env: str | EnvFactory | None = None,
         *,
         oracle: type[Oracle] | None = None,
+        encoder: UserEncoder | None = None,
         restart: Restart | None = None,
         trust: Trust = False,
         device: str | None = None,
@@ -174,7 +180,9 @@ class VRCPI:
         file, record = store.Checkpoint.at(path)
         if device or record["config"].get("device") == "cuda":  # this machine may have no GPU
             record["config"]["device"] = device or ("cuda" if devices.gpu() else "auto")
-        agent = cls.from_record(record, env, oracle=oracle, restart=restart, trust=trust)
+        agent = cls.from_record(
+            record, env, oracle=oracle, encoder=encoder, restart=restart, trust=trust
+        )
         agent.folder = store.folder_of(file.absolute()) if file.absolute().match(LAST) else None
         return agent
 
@@ -185,6 +193,7 @@ class VRCPI:
         env: str | EnvFactory | None = None,
         *,
         oracle: type[Oracle] | None = None,
+        encoder: UserEncoder | None = None,
         restart: Restart | None = None,
         trust: Trust = False,
     ) -> Self:
@@ -194,11 +203,12 @@ class VRCPI:
         learner, config = record["learner"], Config.from_dict(record["config"])
         if learner["restart_function"] and restart is None:
             raise UsageError("This run had a restart function. Pass it to VRCPI.load as restart=.")
-        require_trusted(config, trust, env=env, restart=restart, oracle=oracle)
+        require_trusted(config, trust, env=env, restart=restart, oracle=oracle, encoder=encoder)
         source = EnvSource.of(config.env, env, restart)
 
         agent = cls.__new__(cls)
-        agent._open(source, config, oracle, Spaces.restored(record["spaces"]), record["history"])
+        spaces = Spaces.restored(record["spaces"])
+        agent._open(source, config, oracle, encoder, spaces, record["history"])
         with ExitStack() as on_error:
             on_error.callback(agent.close)
             task = record.get("task") or config.env.id  # before format 4, only an id is known

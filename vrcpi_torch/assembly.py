@@ -11,6 +11,7 @@ from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.algorithm import Algorithm
 from vrcpi_torch.config import Config, TreeConfig
 from vrcpi_torch.config.by_space import AXES, REALS, SPACE_DEFAULTS
+from vrcpi_torch.data.states import UserEncoder
 from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Environments
@@ -36,7 +37,11 @@ def suited(config: Config, spaces: Spaces) -> Config:
 
 
 def assemble(
-    source: EnvSource, config: Config, own_oracle: type[Oracle] | None, spaces: Spaces | None
+    source: EnvSource,
+    config: Config,
+    own_oracle: type[Oracle] | None,
+    own_encoder: UserEncoder | None,
+    spaces: Spaces | None,
 ) -> Learner:
     """`spaces` are a stored run's, which the environment must fit."""
     if own_oracle:
@@ -50,8 +55,9 @@ def assemble(
     with ExitStack() as on_error:
         on_error.callback(envs.close)
         config = suited(config, envs.spaces)
-        device = choose_device(config, envs.spaces.format)
-        format = envs.spaces.format.on(device)
+        format = envs.spaces.format.read_by(own_encoder or config.encoder)
+        device = choose_device(config, format)
+        format = format.on(device)
         algorithm = Algorithm(
             config.algo,
             envs,

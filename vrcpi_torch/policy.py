@@ -13,7 +13,7 @@ from vrcpi_torch.checkpoints.trust import Trust, require_trusted
 from vrcpi_torch.config import Config
 from vrcpi_torch.data.memory import Memory
 from vrcpi_torch.data.mixture import Mixture
-from vrcpi_torch.data.states import Inputs, StateFormat
+from vrcpi_torch.data.states import Inputs, StateFormat, UserEncoder
 from vrcpi_torch.envs.collector import Actor, plain_actor
 from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.masks import given_masks
@@ -57,8 +57,12 @@ class Policy:
         return source if restarts else source.without_restarts()
 
     def on_host(self) -> "Policy":
-        kind = cast(type[Oracle], type(self.mixture.policy_class))
-        return self if self.format.device == HOST else self.restored(self.record(), kind)
+        return self if self.format.device == HOST else self.like(self.record())
+
+    def like(self, record: Record) -> "Policy":
+        """A stored policy of this one's oracle and encoder."""
+        oracle = cast(type[Oracle], type(self.mixture.policy_class))
+        return self.restored(record, oracle, self.format.encoder)
 
     def probabilities(
         self,
@@ -127,10 +131,13 @@ class Policy:
         }
 
     @classmethod
-    def restored(cls, record: Record, oracle: type[Oracle] | None) -> "Policy":
-        """On the host. Without `oracle`, a class that the record names is imported."""
+    def restored(
+        cls, record: Record, oracle: type[Oracle] | None, encoder: UserEncoder | None = None
+    ) -> "Policy":
+        """On the host. A class that the record names is imported, unless it is given."""
         config, spaces = Config.from_dict(record["config"]), Spaces.restored(record["spaces"])
-        policy_class = build_oracle(config.oracle, spaces.format, np.random.default_rng(0), oracle)
+        format = spaces.format.read_by(encoder or config.encoder)
+        policy_class = build_oracle(config.oracle, format, np.random.default_rng(0), oracle)
         mixture = Mixture.uniform(policy_class, config.algo.floor).restored(record["policy"])
         return cls(mixture, spaces, config)
 
@@ -193,17 +200,21 @@ def _first(batch: Any) -> Any:
 
 
 def load_policy(
-    path: PathLike, *, oracle: type[Oracle] | None = None, trust: Trust = False
+    path: PathLike,
+    *,
+    oracle: type[Oracle] | None = None,
+    encoder: UserEncoder | None = None,
+    trust: Trust = False,
 ) -> Policy:
     """The policy in a checkpoint file, or a run's best one. It needs no environment.
 
-    A policy of your own oracle needs that class as `oracle`, or `trust=True` to import it by name.
+    Pass your own `oracle` or `encoder` class again, or `trust=True` to import it by its name.
     """
     checkpoint = store.served(path)
     record = checkpoint.record
     config = Config.from_dict(record["config"])
-    require_trusted(config, trust, oracle=oracle)
-    policy = Policy.restored(record, oracle)
+    require_trusted(config, trust, oracle=oracle, encoder=encoder)
+    policy = Policy.restored(record, oracle, encoder)
     policy.origin = str(checkpoint)
     if config.env.backend == "ray":  # evaluating it should not need the cluster
         policy.config = config.with_values({"env.backend": "local"})

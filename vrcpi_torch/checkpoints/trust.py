@@ -12,9 +12,11 @@ Trust = bool | Collection[str]
 def user_names(config: Config, **parts: object) -> list[str]:
     """Each `module:name` that building `parts` would import.
 
-    A part is `env`, `restart` or `oracle`. Its value is what the user gave in its place, or None.
+    A part is `env`, `restart`, `oracle` or `encoder`. Its value is what the user gave in its
+    place, or None.
     """
     named = {"env": config.env.id, "restart": config.env.restart, "oracle": config.oracle.name}
+    named["encoder"] = config.encoder
     names = [named[part] for part, given in parts.items() if given is None]
     if "env" in parts:  # they also wrap an environment that the user gave
         names += [w.get("name") if isinstance(w, Mapping) else w for w in config.env.wrappers]
@@ -27,5 +29,5 @@ def require_trusted(config: Config, trust: Trust, **parts: object) -> None:
         if trust is not True and name not in (trust or ()):
             raise UsageError(
                 f"The checkpoint asks to import {name!r}. If you trust it, repeat that name (as "
-                "env=, oracle=, env.wrappers= or env.restart=) or pass trust=true."
+                "env=, oracle=, encoder=, env.wrappers= or env.restart=) or pass trust=true."
             )

@@ -27,6 +27,6 @@ def open_policy(options: CheckpointOptions, words: Sequence[str]) -> tuple[Polic
 
 
 def read_options(kind: type[Options], words: Sequence[str]) -> Options:
-    """`env.*` is for the environment, and `oracle=` only repeats a name."""
-    values = parse(words).items()
-    return kind.from_dict({k: v for k, v in values if k != "oracle" and not k.startswith("env.")})
+    """`env.*` is for the environment, and `oracle=` and `encoder=` only repeat a name."""
+    values = {k: v for k, v in parse(words).items() if k not in ("oracle", "encoder")}
+    return kind.from_dict({k: v for k, v in values.items() if not k.startswith("env.")})

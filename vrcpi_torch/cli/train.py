@@ -81,7 +81,8 @@ def _spelled_out(values: dict[str, Any], saved: Config) -> dict[str, Any]:
 
 def _report(summary: Summary) -> None:
     config, folder = summary.config, summary.folder
-    trust = ["trust=true"] if user_names(config, env=None, restart=None, oracle=None) else []
+    names = user_names(config, env=None, restart=None, oracle=None, encoder=None)
+    trust = ["trust=true"] if names else []
     print(
         f"{'Finished' if summary.complete else 'Stopped and saved'} at step {summary.env_steps:,}."
     )

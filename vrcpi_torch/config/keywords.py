@@ -9,5 +9,7 @@ KEYS = {"gamma": "algo.gamma", "eta": "algo.eta", "lam": "algo.lam", "num_envs":
 
 def with_keywords(config: Config | None, **keywords: Any) -> Config:
     """`config`, or the defaults, with each keyword that is neither None nor a user's class."""
+    if callable(own := keywords.get("encoder")):  # a functools.partial has no name
+        keywords["encoder"] = f"{own.__module__}:{getattr(own, '__qualname__', '<partial>')}"
     given = {KEYS.get(k, k): v for k, v in keywords.items() if not isinstance(v, type | None)}
     return (config or Config()).with_values(given)

@@ -18,10 +18,14 @@ class PartConfig(Section):
 class OptimiserConfig(Section):
     """A network and its training. The defaults are the critic's."""
 
-    width: int = setting(64, "Each of the two hidden layers has this many units.", POSITIVE)
+    width: int = setting(64, "Each hidden layer has this many units.", POSITIVE)
+    layers: int = setting(2, "The network has this many hidden layers.", "[1, 16]")
     updates: int = setting(36, "An iteration takes this many gradient steps.", POSITIVE)
     batch: int = setting(128, "Each gradient step uses this many samples.", POSITIVE)
     lr: float = setting(6.5e-3, "The learning rate starts at this value.", POSITIVE)
+    encoder_lr: float | None = setting(
+        None, "Your own encoder's rate starts here, or else at `lr` but at most at 0.001.", POSITIVE
+    )
     lr_halved_after: int = setting(
         80, "The rate has halved after this many iterations. It falls to a twentieth.", POSITIVE
     )

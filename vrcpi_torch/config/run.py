@@ -13,6 +13,7 @@ from vrcpi_torch.config.parts import (
     CriticConfig,
     EstimatorConfig,
     NeuralConfig,
+    OptimiserConfig,
     OracleConfig,
     TrajectoryConfig,
     part_named,
@@ -48,6 +49,9 @@ class Config(Section):
     device: Literal["auto", "cpu", "cuda"] = setting(
         "auto", "Learning runs on `cpu` or `cuda`. `auto` takes a GPU for large networks."
     )
+    encoder: str | None = setting(
+        None, "Your own `module:Class` reads the observations, for the policy and the critic."
+    )
     env: EnvConfig = field(default_factory=EnvConfig)
     algo: AlgoConfig = field(default_factory=AlgoConfig)
     estimator: EstimatorConfig = field(default_factory=CriticConfig)
@@ -69,6 +73,9 @@ class Config(Section):
             raise UsageError("Option 1 chooses between T/2 and T. Give T as algo.horizon.")
         if isinstance(self.estimator, TrajectoryConfig) and self.algo.floor == 0:
             raise UsageError("Whole-episode estimates divide by π(a|s). Set algo.floor above 0.")
+        parts = self.oracle, self.estimator if getattr(self.estimator, "critic", True) else None
+        if self.encoder and not any(isinstance(part, OptimiserConfig) for part in parts):
+            raise UsageError("encoder has no effect without a network. Use oracle=neural.")
         if self.target_return is not None and not self.evaluation.episodes:
             raise UsageError(
                 "target_return is judged by evaluations. Set evaluation.episodes above 0."
@@ -76,6 +83,8 @@ class Config(Section):
 
     def idle(self) -> dict[str, str]:
         idle = {k: v for name in SECTIONS for k, v in getattr(self, name).idle().items()}
+        unused, remedy = ("stem", "encoder=null") if self.encoder else ("encoder_lr", "encoder=")
+        idle |= {f"{part}.{unused}": remedy for part in PARTS}
         return idle if self.algo.variant == "vrcpi" else idle | {"estimator.clip": "algo=vrcpi"}
 
     def flat(self) -> dict[str, Any]:

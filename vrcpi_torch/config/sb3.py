@@ -15,7 +15,6 @@ SETTINGS = {
     "learning_rate": "oracle.lr and estimator.lr",
     "batch_size": "oracle.batch and estimator.batch",
     "n_epochs gradient_steps": "oracle.updates and estimator.updates",
-    "policy_kwargs": "oracle.width and estimator.width",
     "n_steps train_freq": "estimator.block",
     "gae_lambda": "estimator.trace",
     "clip_range target_kl": "algo.eta",
@@ -29,6 +28,8 @@ SETTINGS = {
 ADVICE = {
     "policy": "Begin with the environment, as in VRCPI(env): the network follows its spaces.",
     "total_timesteps": "Write steps=.",
+    "policy_kwargs": "Give a features extractor as encoder=. For net_arch, set oracle.width and "
+    "oracle.layers, and the same for the estimator.",
     "n_envs": "Write num_envs=.",
     "reset_num_timesteps": "Leave it out: learn(steps) always goes on.",
     "verbose progress_bar log_interval": "For progress, call train(agent), which takes quiet=.",

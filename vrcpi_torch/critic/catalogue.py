@@ -1,8 +1,11 @@
 """From an estimator's settings to its critic."""
 
+from functools import partial
+
 import numpy as np
 
 from vrcpi_torch.actions.factored import Factored
+from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import AlgoConfig, QFunctionConfig
 from vrcpi_torch.critic.bonus import Bonus
 from vrcpi_torch.critic.factored_q import MEMBERS, FactoredQ, WithAction
@@ -31,14 +34,16 @@ def build_critic(
 
 
 def _build_q(config: QFunctionConfig, format: StateFormat, rng: np.random.Generator) -> QFunction:
-    kind, encoder = format.kind, build_encoder(format, config)
+    kind, encoder = format.kind, build_encoder(format, config, rng)
+    build = partial(Network, format, width=config.width, layer_norm=True, layers=config.layers)
+
+    def optimiser(parameters: Tensors) -> Optimiser:
+        return Optimiser(parameters, config, small_matrices(parameters), encoder.own)
+
     if not isinstance(kind, Factored):
-        network = Network(format, encoder, config.width, 1 + len(kind), layer_norm=True)
-        parameters = network.initial(rng)
-        return TableQ(network, Optimiser(parameters, config, small_matrices(parameters)))
-    encoder = WithAction(encoder, kind)
-    network = Network(
-        format, encoder, config.width, 1 + len(kind) + encoder.interactions, layer_norm=True
-    )
-    parameters = stacked([network.initial(rng) for _ in range(MEMBERS)])
-    return FactoredQ(network, Optimiser(parameters, config, small_matrices(parameters)), kind)
+        network = build(encoder, outputs=1 + len(kind))
+        return TableQ(network, optimiser(network.initial(rng)))
+    joint = WithAction(encoder, kind)
+    network = build(joint, outputs=1 + len(kind) + joint.interactions)
+    members = stacked([network.initial(rng) for _ in range(MEMBERS)])
+    return FactoredQ(network, optimiser(members), kind)

@@ -21,6 +21,7 @@ from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.networks.encoder import Encoder, normal
 from vrcpi_torch.networks.network import Network
 from vrcpi_torch.networks.optimiser import Optimiser
+from vrcpi_torch.networks.own import OwnEncoder
 from vrcpi_torch.system.devices import sent
 
 MEMBERS = 2  # networks, whose disagreement shows where the actions have not been tried
@@ -42,6 +43,10 @@ class WithAction:
     @property
     def features(self) -> int:
         return self.inner.features + self.kind.layout.reals
+
+    @property
+    def own(self) -> OwnEncoder | None:
+        return self.inner.own
 
     @property
     def interactions(self) -> int:
@@ -95,7 +100,7 @@ class FactoredQ(QFunction):
         return inputs, e - pi[:, : self._choices]
 
     def forward(self, parameters: Tensors, inputs: Inputs) -> Tensor:
-        reals, e = inputs.reals.split([self.format.reals + self._reals, self._choices], 1)
+        reals, e = inputs.reals.split([inputs.reals.shape[1] - self._choices, self._choices], 1)
         outputs = self.network(parameters, _for_each_member(inputs._replace(reals=reals)))
         return self._with_interaction(parameters, outputs, e)
 

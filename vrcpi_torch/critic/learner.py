@@ -17,6 +17,7 @@ from vrcpi_torch.critic.targets import Reading, retrace
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.envs.collector import Steps
+from vrcpi_torch.networks.scaling import standardise
 from vrcpi_torch.system.devices import fetched, sent
 
 COMPONENTS_DRAWN = 6  # to stand for π_t in a round's targets
@@ -81,11 +82,12 @@ class Critic(Resumable):
         shape, actions = windows.acted.shape, windows.actions.flatten(0, 1)
         inputs = q.format.decode(windows.states.flatten(0, 1))
         pi = policy.estimate(inputs, COMPONENTS_DRAWN, rng)
-        inputs = q.standardised(inputs)
         windows = windows._replace(rewards=(windows.rewards / q.scale.unit).float())
         if self.bonus.strength:
-            present = q.format.present(inputs)  # with its history, every state would be rare
+            # With its history, every state would be rare. A user's encoder gets them unscaled.
+            present = q.format.present(standardise(inputs, q.moments.scaling))
             windows.rewards[:-1] += self.bonus(present, q.scale.unit, rng).view(shape)[1:]
+        inputs = q.standardised(inputs)
         reading = q.read(inputs, actions, pi, rng)
         by_time = Reading(*(column.view(shape) for column in reading))
         traces = (trace for trace in (config.trace, config.advantage_trace) if trace is not None)

@@ -14,7 +14,7 @@ from vrcpi_torch.critic.targets import Reading
 from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.networks.network import Network
 from vrcpi_torch.networks.optimiser import Optimiser
-from vrcpi_torch.networks.scaling import InputMoments, standardise
+from vrcpi_torch.networks.scaling import InputMoments
 
 
 class QFunction(Resumable, ABC):
@@ -50,7 +50,7 @@ class QFunction(Resumable, ABC):
         """The outputs for what `posed` gave."""
 
     def standardised(self, inputs: Inputs) -> Inputs:
-        return standardise(inputs, self.moments.scaling)
+        return self.network.scaled(inputs, self.moments.scaling)
 
     def rescale(self, factor: Tensor, shift: Tensor) -> None:
         for parameters in (self.optimiser.parameters, self.optimiser.average):

@@ -5,6 +5,7 @@ and with memory the summary of its episode so far.
 Everything that only moves or stores states can therefore ignore what they are made of.
 """
 
+import copy
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ GPU_CHUNK_NUMBERS = 2**25  # there, only to bound the memory
 
 
 Path = tuple[str | int, ...]  # keys and positions that lead through Dicts and Tuples
+UserEncoder = str | Callable[[Any], torch.nn.Module]  # a class, or its `module:name`
 
 
 def subscripts(path: Path) -> str:
@@ -45,6 +47,10 @@ class Leaf:
     radix: int = field(default=0, compare=False)
     # For each number, what is subtracted before it is stored. Empty: nothing.
     origin: tuple[float, ...] = field(default=(), compare=False)
+    # A Box's dtype, lows and highs, with one value for equal ones. A user's encoder is told them.
+    box: tuple[str, tuple[float, ...], tuple[float, ...]] | None = field(
+        default=None, compare=False
+    )
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
@@ -78,6 +84,8 @@ class Inputs(NamedTuple):
 
 class StateFormat:
     """It gives `Inputs` on its `device`, so whatever reads through it computes there."""
+
+    encoder: UserEncoder | None = None  # what the networks built on this format read it with
 
     def __init__(
         self,
@@ -119,7 +127,13 @@ class StateFormat:
         self.row_bytes += -(-4 * self.remembered // word) * word
 
     def on(self, device: torch.device) -> "StateFormat":
-        return StateFormat(self.leaves, self.kind, self.masked, device, bool(self.memory))
+        format = StateFormat(self.leaves, self.kind, self.masked, device, bool(self.memory))
+        return format.read_by(self.encoder)
+
+    def read_by(self, encoder: UserEncoder | None) -> "StateFormat":
+        format = copy.copy(self)
+        format.encoder = encoder
+        return format
 
     def pack(self, arrays: Sequence[Array]) -> Array:
         """Rows from a batch of each leaf, followed by the masks if there are any."""

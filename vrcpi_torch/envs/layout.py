@@ -95,11 +95,19 @@ def _with_origin(leaf: Leaf, seen: Array) -> Leaf:
     return replace(leaf, origin=tuple((first * coarse).tolist())) if coarse.any() else leaf
 
 
+def _compact(bounds: Array) -> tuple[float, ...]:
+    flat = bounds.ravel()
+    return tuple((flat[:1] if (flat == flat[:1]).all() else flat).tolist())
+
+
 def _leaf(path: Path, space: Any) -> Leaf:
     shape = tuple(int(length) for length in space.shape)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         dtype = np.dtype(space.dtype)
-        return Leaf(path, shape, dtype.name if dtype.itemsize == 1 else "float32")
+        box = None
+        if isinstance(space, spaces.Box):
+            box = dtype.name, _compact(space.low), _compact(space.high)
+        return Leaf(path, shape, dtype.name if dtype.itemsize == 1 else "float32", box=box)
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     starts, sizes = (tuple(np.ravel(array).tolist()) for array in (space.start, counts))
     narrow = all(-(2**31) <= low <= 2**31 - n for low, n in zip(starts, sizes, strict=True))

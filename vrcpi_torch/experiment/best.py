@@ -6,7 +6,6 @@ from vrcpi_torch.agent import VRCPI
 from vrcpi_torch.checkpoints import archive, store
 from vrcpi_torch.checkpoints.archive import Record
 from vrcpi_torch.evaluation import Evaluator
-from vrcpi_torch.policy import Policy
 from vrcpi_torch.system.files import BEST
 
 
@@ -26,8 +25,7 @@ class Best:
         if self.score is not None and not self.compares:  # or a lucky score would stand for good
             record: Record = archive.read(self._file) | {"task": self._agent.envs.task}
             record["config"]["evaluation"]["episodes"] = self._agent.config.evaluation.episodes
-            oracle = type(self._agent.algorithm.oracle)
-            self._keep(record | {"score": evaluator(Policy.restored(record, oracle)).score})
+            self._keep(record | {"score": evaluator(self._agent.policy.like(record)).score})
         if self.score is None or score >= self.score:
             self._keep(self._agent.record() | {"score": score})
 

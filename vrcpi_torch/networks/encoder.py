@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.networks.own import OwnEncoder
 
 
 class Encoder(Protocol):
@@ -19,6 +20,10 @@ class Encoder(Protocol):
     @property
     def normalises(self) -> bool:
         """Whether the layers after it should do so too."""
+
+    @property
+    def own(self) -> OwnEncoder | None:
+        """The user's module in it."""
 
     def initial(self, rng: np.random.Generator) -> Tensors: ...
 
@@ -35,6 +40,7 @@ class Flat:
 
     features: int
     normalises = False
+    own = None
 
     def initial(self, rng: np.random.Generator) -> Tensors:
         return {}

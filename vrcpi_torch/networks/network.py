@@ -12,6 +12,7 @@ from torch import Tensor
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.networks.encoder import Encoder, normal
+from vrcpi_torch.networks.own import FROZEN
 from vrcpi_torch.networks.scaling import standardise
 from vrcpi_torch.system.devices import moved
 
@@ -32,7 +33,8 @@ class Network:
     def initial(self, rng: np.random.Generator) -> Tensors:
         """The head is all zeros: a uniform policy, or a critic with no opinion."""
         format, width, features = self.format, self.width, self.encoder.features
-        first = math.sqrt(2 / (features + len(format.code_sizes)))
+        codes = [] if self.encoder.own else format.code_sizes
+        first = math.sqrt(2 / (features + len(codes)))
         parameters = {
             "w1": normal(rng, first, features, width),
             "b1": normal(rng, BIAS_SPREAD, 1, width),
@@ -42,13 +44,16 @@ class Network:
             parameters[f"b{i}"] = normal(rng, BIAS_SPREAD, 1, width)
         parameters[f"w{self.layers + 1}"] = torch.zeros(width, self.outputs)
         parameters[f"b{self.layers + 1}"] = torch.zeros(1, self.outputs)
-        if format.categories:
+        if codes:
             parameters["embedding"] = normal(rng, first, format.categories, width)
         return dict(moved(parameters | self.encoder.initial(rng), format.device))
 
     def scaled(self, inputs: Inputs, scaling: Tensors) -> Inputs:
         """The inputs as the other methods take them."""
-        return standardise(inputs, scaling)
+        own = self.encoder.own
+        if own is None:
+            return standardise(inputs, scaling)
+        return own.arranged(inputs, standardise(inputs, scaling) if self.format.memory else inputs)
 
     def __call__(self, parameters: Tensors, inputs: Inputs) -> Tensor:
         """(N, outputs), or (K, N, outputs) for K stacked networks and reals of shape (K, N, D)."""
@@ -78,8 +83,13 @@ class Network:
 
 
 def stacked(networks: Sequence[Tensors]) -> Tensors:
-    """Parameters of equal shapes as one set, with a first axis over them."""
-    return {name: torch.stack([each[name] for each in networks]) for name in networks[0]}
+    """Parameters of equal shapes as one set, with a first axis over them unless they share one."""
+    return {
+        name: first
+        if name.startswith(FROZEN) and all(each[name] is first for each in networks)
+        else torch.stack([each[name] for each in networks])
+        for name, first in networks[0].items()
+    }
 
 
 def _affine(bias: Tensor, inputs: Tensor, weights: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
 """Gradient steps on a network's parameters."""
 
+import operator
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,14 +14,23 @@ from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import NeuralConfig, QFunctionConfig
 from vrcpi_torch.data.states import Inputs
+from vrcpi_torch.errors import UsageError
 from vrcpi_torch.networks import rotation
 from vrcpi_torch.networks.graphs import Graphs
+from vrcpi_torch.networks.own import FROZEN, STATE, TRAINED, OwnEncoder, copied
 
 SQUARES_DECAY = 0.97  # Adam's β₂ is low, because the objective changes every few steps
 LEAST_RATE = 0.05  # as a share of the first
 AVERAGED_SHARE = 0.04  # of the iterations so far, at most: early weights are soon outdated
+OWN_RATE = 1e-3  # users' modules are made for rates like this, and larger ones kill their units
 
 Loss = Callable[..., Tensor]  # of the parameters, some inputs, and their rows of each column
+
+
+class _Group(NamedTuple):
+    lr: float  # at first
+    rate: Tensor  # now
+    places: list[int]  # among the trained parameters
 
 
 class Optimiser(Resumable):
@@ -28,6 +38,7 @@ class Optimiser(Resumable):
 
     The `rotated` matrices take their steps in a basis of their own.
     `average` follows the parameters with less of the steps' noise.
+    A user's `own` encoder has a rate of its own, and tensors that take no steps.
     """
 
     saved = ("parameters", "average", "_means", "_squares", "_steps", "_rotations")
@@ -37,35 +48,65 @@ class Optimiser(Resumable):
         parameters: Tensors,
         config: NeuralConfig | QFunctionConfig,
         rotated: Collection[str] = (),
+        own: OwnEncoder | None = None,
     ) -> None:
         self.parameters, self._config, self._rotated = parameters, config, rotated
-        self.average = {name: tensor.clone() for name, tensor in parameters.items()}
-        self._means = [torch.zeros_like(tensor) for tensor in parameters.values()]
-        self._squares = [torch.zeros_like(tensor) for tensor in parameters.values()]
-        self._steps = [tensor.new_zeros(()) for tensor in parameters.values()]
+        self.average, self._own = copied(parameters), own
+        self._trained = [name for name in parameters if not name.startswith((STATE, FROZEN))]
+        self._means = [torch.zeros_like(parameters[name]) for name in self._trained]
+        self._squares = [torch.zeros_like(tensor) for tensor in self._means]
+        self._steps = [tensor.new_zeros(()) for tensor in self._means]
         self._rotations: dict[str, Tensors] = {}  # from the first iteration on
-        self._rate = self._steps[0].clone()
+        own_rate = config.encoder_lr or min(config.lr, OWN_RATE)
+        groups: dict[float, list[int]] = {}
+        for i, name in enumerate(self._trained):
+            # Without real inputs a matrix is empty, and CUDA's step would object to its strides.
+            if parameters[name].numel():
+                groups.setdefault(own_rate if name.startswith(TRAINED) else config.lr, []).append(i)
+        self._groups = [_Group(lr, self._steps[0].clone(), places) for lr, places in groups.items()]
         self._graphs = Graphs()
 
     @contextmanager
     def iteration(self, number: int) -> Iterator[None]:
         """Around an iteration's steps: sets their rate and bases, then moves `average`."""
         config = self._config
-        self._rate.fill_(config.lr * max(LEAST_RATE, 1 / (1 + number / config.lr_halved_after)))
-        for name, means, squares in zip(self.parameters, self._means, self._squares, strict=True):
+        for group in self._groups:
+            group.rate.fill_(group.lr * max(LEAST_RATE, 1 / (1 + number / config.lr_halved_after)))
+        for name, means, squares in zip(self._trained, self._means, self._squares, strict=True):
             if name in self._rotated:
                 rotation.realign(
                     self._rotations.setdefault(name, rotation.identity(means)), means, squares
                 )
-        yield
+        with self._own.randomness(number) if self._own else nullcontext():
+            yield
         memory = min(config.averaged_over, 1 + AVERAGED_SHARE * number)
-        torch._foreach_lerp_([*self.average.values()], [*self.parameters.values()], 1 / memory)
+        old, new = (
+            [each[name] for name in self._trained] for each in (self.average, self.parameters)
+        )
+        torch._foreach_lerp_(old, new, 1 / memory)
+        for name in (name for name in self.parameters if name.startswith(STATE)):
+            self.average[name].copy_(self.parameters[name])
 
     def descend(self, loss: Loss, updates: int, inputs: Inputs, *columns: Tensor) -> None:
         """One step on each of `updates` equal parts of the rows. A GPU replays the first `loss`."""
         parts = ([None] * updates if x is None else x.chunk(updates) for x in (*inputs, *columns))
+        run = operator.call if self._own else self._graphs.run  # a replay runs no user's Python
         for minibatch in zip(*parts, strict=True):
-            self._graphs.run(partial(self._step, loss), *minibatch)
+            run(partial(self._step, loss), *minibatch)
+
+    def require_fit(self, stored: Tensors) -> None:
+        """A checkpoint holds a user's encoder's tensors, but not the class that they belong to."""
+        names = [*(n for n in stored if n.startswith((TRAINED, STATE, FROZEN))), *self.parameters]
+        for name in names if self._own else ():
+            was, now = (
+                f"of shape {tuple(each[name].shape)}" if name in each else "missing"
+                for each in (stored, self.parameters)
+            )
+            if was != now:
+                raise UsageError(
+                    f"The encoder does not fit the checkpoint, where {name} is {was}; here "
+                    f"it is {now}. Use the encoder that it was trained with."
+                )
 
     def _step(
         self,
@@ -75,31 +116,32 @@ class Optimiser(Resumable):
         masks: Tensor | None,
         *columns: Tensor,
     ) -> None:
-        leaves = {name: value.detach().requires_grad_() for name, value in self.parameters.items()}
+        moves = {name: self.parameters[name] for name in self._trained}  # what Adam writes to
+        leaves = {name: value.detach().requires_grad_() for name, value in moves.items()}
         with torch.enable_grad():
-            value = loss(leaves, Inputs(reals, codes, masks), *columns)
-        gradients = dict(
-            zip(leaves, torch.autograd.grad(value, list(leaves.values())), strict=True)
+            value = loss(self.parameters | leaves, Inputs(reals, codes, masks), *columns)
+        slopes = torch.autograd.grad(
+            value, list(leaves.values()), materialize_grads=bool(self._own)
         )
-        moves = dict(self.parameters)  # what Adam writes to
+        gradients = dict(zip(leaves, slopes, strict=True))
         for name, turn in self._rotations.items():
             gradients[name] = rotation.rotate(turn, gradients[name])
             moves[name] = torch.zeros_like(gradients[name])
-        if weight_decay := self._config.weight_decay:
-            torch._foreach_mul_(list(self.parameters.values()), 1 - self._rate * weight_decay)
-        self._adam(moves, gradients)
+        for group in self._groups:
+            self._adamw(group, moves, gradients)
         for name, turn in self._rotations.items():
             rotation.take_step(turn, self.parameters[name], moves[name])
 
-    def _adam(self, moves: Tensors, gradients: Tensors) -> None:
-        contiguous = (each.contiguous() for each in gradients.values())  # the step ignores strides
-        rows = zip(moves.values(), contiguous, self._means, self._squares, self._steps, strict=True)
-        # Without real inputs a matrix is empty, and CUDA's step would object to its strides.
-        filled = (row for row in rows if row[0].numel())
-        values, slopes, means, squares, steps = map(list, zip(*filled, strict=True))
+    def _adamw(self, group: _Group, moves: Tensors, gradients: Tensors) -> None:
+        names = [self._trained[i] for i in group.places]
+        if decay := self._config.weight_decay:
+            torch._foreach_mul_([self.parameters[name] for name in names], 1 - group.rate * decay)
+        means, squares, steps = (
+            [each[i] for i in group.places] for each in (self._means, self._squares, self._steps)
+        )
         adam(
-            values,
-            slopes,
+            [moves[name] for name in names],
+            [gradients[name].contiguous() for name in names],  # the step ignores strides
             means,
             squares,
             [],
@@ -108,12 +150,13 @@ class Optimiser(Resumable):
             amsgrad=False,
             beta1=self._config.momentum,
             beta2=SQUARES_DECAY,
-            lr=self._rate,
+            lr=group.rate,
             weight_decay=0.0,
             eps=1e-8,
             maximize=False,
         )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.require_fit(state["parameters"])
         super().load_state_dict(state)
         self._graphs = Graphs()  # the earlier graphs point at the earlier tensors

@@ -1,5 +1,6 @@
 """Which device the setting `device` means for a learner."""
 
+import numpy as np
 import torch
 
 from vrcpi_torch.config import Config, CustomOracleConfig, NeuralConfig, QFunctionConfig
@@ -32,7 +33,13 @@ def _is_large(config: Config, format: StateFormat) -> bool:
         return False
     parts = config.oracle, config.estimator
     return any(
-        part.batch * (build_encoder(format, part).features + part.width) * part.width >= WORTH_A_GPU
+        part.batch * _weights(format, part) >= WORTH_A_GPU
         for part in parts
         if isinstance(part, NeuralConfig | QFunctionConfig)
     )
+
+
+def _weights(format: StateFormat, part: NeuralConfig | QFunctionConfig) -> int:
+    encoder = build_encoder(format, part, np.random.default_rng(0))
+    layers = (encoder.features + (part.layers - 1) * part.width) * part.width
+    return layers + (encoder.own.size if encoder.own else 0)

@@ -34,6 +34,7 @@ class Stem:
     shape: tuple[int, ...]  # height, width, channels
     channels_first: bool
     pooled: bool
+    own = None
 
     @classmethod
     def of(cls, format: StateFormat, pooled: bool) -> "Stem | None":

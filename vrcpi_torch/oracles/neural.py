@@ -15,6 +15,7 @@ from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.optimiser import Optimiser
+from vrcpi_torch.networks.own import copied
 from vrcpi_torch.networks.rotation import small_matrices
 from vrcpi_torch.networks.scaling import InputMoments
 from vrcpi_torch.oracles.base import Oracle
@@ -30,14 +31,14 @@ class NeuralOracle(Oracle):
 
     def __init__(self, format: StateFormat, config: NeuralConfig, rng: np.random.Generator) -> None:
         super().__init__(format, config, rng)
-        encoder = build_encoder(format, config)
+        encoder = build_encoder(format, config, rng)
         # Where Q is read through drawn actions, the policy must follow it more closely.
         drawn = not isinstance(format.kind, Table)
-        self._network = Network(
-            format, encoder, config.width, format.kind.outputs, encoder.normalises or drawn
-        )
+        outputs, layer_norm = format.kind.outputs, encoder.normalises or drawn
+        self._network = Network(format, encoder, config.width, outputs, layer_norm, config.layers)
         parameters = self._network.initial(rng)
-        self._trainer = Optimiser(parameters, config, small_matrices(parameters) if drawn else ())
+        rotated = small_matrices(parameters) if drawn else ()
+        self._trainer = Optimiser(parameters, config, rotated, encoder.own)
         self._inputs = InputMoments(format, encoder)
         self._calls = 0
 
@@ -47,7 +48,7 @@ class NeuralOracle(Oracle):
         with self._trainer.iteration(self._calls):
             for done in range(0, config.updates, UPDATES_PER_DRAW):
                 self._descend(dataset, min(UPDATES_PER_DRAW, config.updates - done))
-        frozen = {name: value.clone() for name, value in self._trainer.average.items()}
+        frozen = copied(self._trainer.average)
         # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
         cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)
         self._network.rescale(frozen, *moved(self.format.kind.cooling(cooling), self.home()))
@@ -72,4 +73,5 @@ class NeuralOracle(Oracle):
         return self.format.kind.distribution(logits, inputs.masks)
 
     def stack(self, policies: Sequence[Tensors]) -> Callable[[Inputs], Tensor]:
+        self._trainer.require_fit(policies[-1])
         return partial(self.probabilities, stacked(policies))

@@ -1,6 +1,8 @@
 """Moving numbers between the host, where environments and random draws are, and a device."""
 
 import copy
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -27,12 +29,17 @@ def fetched(tensor: Tensor) -> Array:
 
 
 def moved(value: Any, device: torch.device) -> Any:
-    """`value` with every tensor in its dicts, lists and tuples on `device`."""
+    """`value` with every tensor in its dicts, lists and tuples on `device`. A tensor that they
+    hold several times stays one."""
+    return _mapped(value, functools.cache(lambda tensor: sent(tensor, device)))
+
+
+def _mapped(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(value, dict):
         result = copy.copy(value)  # of the same class
         for key, part in value.items():
-            result[key] = moved(part, device)
+            result[key] = _mapped(part, function)
         return result
     if type(value) in (list, tuple):
-        return type(value)(moved(part, device) for part in value)
-    return sent(value, device) if isinstance(value, Tensor) else value
+        return type(value)(_mapped(part, function) for part in value)
+    return function(value) if isinstance(value, Tensor) else value

@@ -63,7 +63,7 @@ def certify(
         closing(Environments(source, count, for_envs, policy.spaces)) as envs,
         torch_threads(config.threads),
     ):
-        format = envs.spaces.format
+        format = mixture.format
         critic = build_critic(TrajectoryConfig(), algo, format, count, 0.0, for_estimator)
         estimator = TrajectoryEstimator(envs, format, critic, algo, batch, for_estimator)
         kind = cast(type[Oracle], type(mixture.policy_class))

@@ -72,7 +72,7 @@ def distil(
             student = Mixture.uniform(oracle, 0.0).mixed_with(oracle.fit(dataset), 1.0, 0.0)
             driver = replace(student, floor=teacher.floor)
     pinned = Config.from_dict(policy.config.to_dict())  # or other parts would imply other values
-    config = replace(pinned, oracle=settings, estimator=CriticConfig())
+    config = replace(pinned, oracle=settings, estimator=CriticConfig(), encoder=None)
     return Policy(student, policy.spaces, config.with_values({"algo.floor": 0.0}))
 
 
