@@ -76,7 +76,8 @@ def test_a_smooth_numbers_past_starts_faint():
 @pytest.mark.parametrize("part", PARTS)
 def test_every_estimator_and_oracle_learns_to_remember(part):
     values = PARTS[part] | {"memory": True, "algo.gamma": 0.5, "algo.eta": 0.3}
-    agent = agent_for(Delayed, values).learn({"paper": 20_000}.get(part, 700))
+    noisy = {"estimator.samples": 512, "algo.eta": 0.1} if part == "paper" else {}
+    agent = agent_for(Delayed, values | noisy).learn(30_000 if noisy else 700)
     assert evaluate(agent.policy, Delayed, 20).greedy.mean == 5
 
 
@@ -121,7 +122,7 @@ def test_an_exported_program_carries_the_state(task, suffix):
         if suffix == "onnx":
             first, *_, carried = session.run(None, {name: feed[name] for name in examples})
         else:
-            first, carried = (
+            first, *_, carried = (
                 x.numpy() for x in program(*(torch.tensor(feed[n]) for n in examples))
             )
         np.testing.assert_allclose(carried, state[:, : carried.shape[1]], rtol=1e-4, atol=0.02)
