@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -208,6 +209,38 @@ class Device(Counter):
 
     def observe(self):
         return np.random.default_rng().random(1, np.float32) * self.t
+
+
+class Levels(Counter):
+    """Shows a level, which every reset and step raises. Its third step fails if a file says so."""
+
+    def __init__(self, tally=None, fixed=False):
+        super().__init__()
+        self.tally = tally or {"resets": 0, "steps": 0}
+        self.fixed = fixed  # within an episode
+
+    def reset(self, *, seed=None, options=None):
+        self.tally["resets"] += 1
+        self.first_level = sum(self.tally.values())
+        start = super().reset(seed=seed)
+        self.length = self.np_random.integers(3, 7)
+        return start
+
+    def observe(self):
+        return np.array([self.first_level if self.fixed else sum(self.tally.values())], np.float32)
+
+    def reward(self, action):
+        self.tally["steps"] += 1
+        if self.t == 2 and Path("fault").exists():
+            Path("fault").unlink()
+            raise ZeroDivisionError
+        return 1.0
+
+    def state_dict(self):
+        return self.tally
+
+    def load_state_dict(self, state):
+        self.tally.update(state)
 
 
 for kind in (Counter, OneState, Echo, Masked, Faulty, Device):

@@ -18,7 +18,7 @@ from vrcpi_torch.config import Config
 from vrcpi_torch.config.keywords import with_keywords
 from vrcpi_torch.config.sb3 import explains_keywords
 from vrcpi_torch.data.states import UserEncoder
-from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
+from vrcpi_torch.envs.source import EnvLike, EnvSource, Restart
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.oracles.base import Oracle
@@ -49,16 +49,17 @@ def as_one(callbacks: Callbacks) -> Callable[["VRCPI", Stats], bool]:
 class VRCPI:
     """Variance-Reduced Conservative Policy Iteration on one environment.
 
-    `env` is a Gymnasium id or a function that returns an environment. `oracle` is a name or your
-    own subclass of `Oracle`. `restart` gives μ-reset: options for `reset`, or a function
-    `(env, rng) -> (observation, info)`. `encoder` is your own `nn.Module` class, built as
-    `encoder(observation_space)`. The keywords override `config`, which has every setting.
+    `env` is a Gymnasium id, an environment, a vector environment, or a function that makes one.
+    `oracle` is a name or your own subclass of `Oracle`. `restart` gives μ-reset: options for
+    `reset`, or a function `(env, rng) -> (observation, info)`. `encoder` is your own `nn.Module`
+    class, built as `encoder(observation_space)`. The keywords override `config`, which has every
+    setting.
     """
 
     @explains_keywords
     def __init__(
         self,
-        env: str | EnvFactory | None = None,
+        env: EnvLike | None = None,
         *,
         seed: int | None = None,
         gamma: float | None = None,
@@ -71,6 +72,7 @@ class VRCPI:
         restart: Restart | dict[str, Any] | None = None,
         device: str | None = None,
         memory: bool | None = None,
+        info_keys: list[str] | None = None,
         config: Config | None = None,
     ) -> None:
         config = with_keywords(
@@ -85,9 +87,16 @@ class VRCPI:
             encoder=encoder,
             device=device,
             memory=memory,
+            info_keys=info_keys,
         )
         own_oracle = oracle if isinstance(oracle, type) else None
         self._open(EnvSource.of(config.env, env, restart), config, own_oracle, encoder)
+        if num_envs not in (None, self.envs.count):
+            self.close()
+            raise UsageError(
+                f"num_envs is {num_envs}, but what you gave is {self.envs.count}. Leave it out, or "
+                "give a function that makes one environment: lambda: MyEnv()."
+            )
 
     def _open(
         self,
@@ -164,7 +173,7 @@ class VRCPI:
     def load(
         cls,
         path: PathLike,
-        env: str | EnvFactory | None = None,
+        env: EnvLike | None = None,
         *,
         oracle: type[Oracle] | None = None,
         encoder: UserEncoder | None = None,
@@ -190,7 +199,7 @@ class VRCPI:
     def from_record(
         cls,
         record: Record,
-        env: str | EnvFactory | None = None,
+        env: EnvLike | None = None,
         *,
         oracle: type[Oracle] | None = None,
         encoder: UserEncoder | None = None,

@@ -9,7 +9,7 @@ import torch
 
 from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.algorithm import Algorithm
-from vrcpi_torch.config import Config, TreeConfig
+from vrcpi_torch.config import Config, CriticConfig, TreeConfig
 from vrcpi_torch.config.by_space import AXES, REALS, SPACE_DEFAULTS
 from vrcpi_torch.data.states import UserEncoder
 from vrcpi_torch.envs.source import EnvSource
@@ -36,6 +36,16 @@ def suited(config: Config, spaces: Spaces) -> Config:
     return config.with_defaults(SPACE_DEFAULTS[REALS if kind.layout.reals else AXES])
 
 
+def counted(config: Config, count: int) -> Config:
+    """With the count of the user's own object. If that is lower, each takes more steps a block."""
+    if count == config.env.count:
+        return config
+    if isinstance(config.estimator, CriticConfig) and count < config.env.count:
+        block = config.estimator.block * config.env.count // count
+        config = config.with_defaults({**config.defaults, "estimator.block": block})
+    return replace(config, env=replace(config.env, count=count))
+
+
 def assemble(
     source: EnvSource,
     config: Config,
@@ -54,7 +64,7 @@ def assemble(
     envs = Environments(source, config.env.count, for_envs, spaces, config.memory)
     with ExitStack() as on_error:
         on_error.callback(envs.close)
-        config = suited(config, envs.spaces)
+        config = counted(suited(config, envs.spaces), envs.count)
         format = envs.spaces.format.read_by(own_encoder or config.encoder)
         device = choose_device(config, format)
         format = format.on(device)

@@ -1,7 +1,7 @@
 """A policy's undiscounted return from the environment's own start distribution."""
 
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ import numpy as np
 from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.envs.backends.base import OneCopyOnly
 from vrcpi_torch.envs.collector import Collector
-from vrcpi_torch.envs.source import EnvFactory, EnvSource
+from vrcpi_torch.envs.source import EnvLike, EnvSource
 from vrcpi_torch.envs.spaces import Spaces
-from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.envs.vector import Environments, Episode
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.policy import Policy
+from vrcpi_torch.stats import InfoMetrics
 from vrcpi_torch.system.threads import torch_threads
 from vrcpi_torch.theory.intervals import mean_interval
 
@@ -25,6 +26,13 @@ class Returns:
     returns: list[float]
     truncated: int  # episodes that met a time limit
     cap: int | None = None  # our limit, if it cut an episode
+    metrics: dict[str, float] = field(default_factory=dict)  # from the episodes' last `info`
+
+    @classmethod
+    def of(cls, episodes: list[Episode], limit: int, metrics: dict[str, float]) -> "Returns":
+        cut = [episode.length for episode in episodes if episode.truncated]
+        cap = limit if limit in cut else None
+        return cls([episode.total_reward for episode in episodes], len(cut), cap, metrics)
 
     @property
     def mean(self) -> float:
@@ -40,6 +48,7 @@ class Returns:
             "ci95": self.ci95,
             "returns": self.returns,
             "truncated": self.truncated,
+            **self.metrics,
         }
 
 
@@ -72,6 +81,7 @@ class Evaluation:
             if returns.truncated:
                 line += f"; {returns.truncated} met a time limit"
                 line += f" (cap: {returns.cap:,} steps)" if returns.cap else ""
+            line += "".join(f"; {name} {value:.4g}" for name, value in returns.metrics.items())
             lines.append(line)
         return "\n".join(lines)
 
@@ -84,13 +94,17 @@ class Evaluator:
             raise UsageError(f"Cannot evaluate on {episodes} episodes. Ask for 1 or more.")
         self._source, self._episodes, self._seed = source.without_restarts(), episodes, seed
         self._envs: Environments | None = None
+        self._metrics = InfoMetrics(source.config.info_keys)
 
     def __call__(self, policy: Policy) -> Evaluation:
         if self._envs is None or self._envs.spaces is not policy.spaces:
             self.close()
             self._envs = self._open(policy.spaces)
         with torch_threads(policy.config.threads):
-            return Evaluation(*(self._play(self._envs, policy, greedy) for greedy in (True, False)))
+            played = [self._play(self._envs, policy, greedy) for greedy in (True, False)]
+        readings, limit = list(map(self._metrics.read, played)), self._envs.time_limit
+        pairs = zip(played, map(self._metrics.means, readings), strict=True)
+        return Evaluation(*(Returns.of(episodes, limit, metrics) for episodes, metrics in pairs))
 
     def close(self) -> None:
         if self._envs is not None:
@@ -107,21 +121,22 @@ class Evaluator:
     def _generators(self) -> list[np.random.Generator]:
         return np.random.default_rng([self._seed, STREAM]).spawn(2)
 
-    def _play(self, envs: Environments, policy: Policy, greedy: bool) -> Returns:
+    def _play(self, envs: Environments, policy: Policy, greedy: bool) -> list[Episode]:
         envs.rewind()
-        episodes = Collector(envs, policy.actor(greedy, self._generators()[1])).play(self._episodes)
-        cut = [episode.length for episode in episodes if episode.truncated]
-        cap = envs.time_limit if envs.time_limit in cut else None
-        return Returns([episode.total_reward for episode in episodes], len(cut), cap)
+        return Collector(envs, policy.actor(greedy, self._generators()[1])).play(self._episodes)
 
 
 def evaluate(
     policy: Policy,
-    env: str | EnvFactory | None = None,
+    env: EnvLike | None = None,
     episodes: int = 100,
     seed: int = 0,
     trust: Trust = False,
+    info_keys: list[str] | None = None,
 ) -> Evaluation:
     """Greedy and stochastic returns, on the policy's own environment unless `env` is given."""
-    with closing(Evaluator(policy.source(trust, env), episodes, seed)) as evaluator:
+    source = policy.source(trust, env)
+    if info_keys is not None:
+        source = replace(source, config=replace(source.config, info_keys=info_keys))
+    with closing(Evaluator(source, episodes, seed)) as evaluator:
         return evaluator(policy)

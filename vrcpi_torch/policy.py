@@ -18,7 +18,7 @@ from vrcpi_torch.envs.collector import Actor, plain_actor
 from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.masks import given_masks
 from vrcpi_torch.envs.observations import as_batch
-from vrcpi_torch.envs.source import EnvFactory, EnvSource, Restart
+from vrcpi_torch.envs.source import EnvLike, EnvSource, Restart
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.oracles.base import Oracle
@@ -47,7 +47,7 @@ class Policy:
     def source(
         self,
         trust: Trust,
-        env: str | EnvFactory | None = None,
+        env: EnvLike | None = None,
         restart: Restart | None = None,
         restarts: bool = False,
     ) -> EnvSource:

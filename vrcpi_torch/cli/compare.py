@@ -39,7 +39,7 @@ def run(words: Sequence[str]) -> int:
         raise UsageError("None of these runs has a score in its log yet. Let them run longer.")
     output = Path(options.output).expanduser() if options.output else paths[0] / "comparison"
     parts = []
-    for build in (tables.by_task, tables.overall, tables.improvements):
+    for build in (tables.by_task, tables.own_metrics, tables.overall, tables.improvements):
         if (table := build(curves)).rows:
             write_text(output / f"{build.__name__}.csv", table.csv())
             parts.append(table.markdown())

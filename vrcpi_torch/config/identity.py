@@ -9,7 +9,7 @@ from vrcpi_torch.config.validation import overridden
 # What learning does not depend on, so that a resumed run may change it.
 ADJUSTABLE = (
     *("steps", "run_dir", "checkpoint_every", "target_return", "max_seconds", "device"),
-    *("env.backend", "env.workers", "evaluation."),
+    *("env.backend", "env.workers", "env.info_keys", "evaluation."),
 )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from vrcpi_torch.config.run import Config
 
 KEYS = {"gamma": "algo.gamma", "eta": "algo.eta", "lam": "algo.lam", "num_envs": "env.count"}
+KEYS |= {"info_keys": "env.info_keys"}
 
 
 def with_keywords(config: Config | None, **keywords: Any) -> Config:

@@ -34,6 +34,10 @@ class EnvConfig(Section):
         "Without it, a Box is real-valued, and many axes are chosen one by one.",
         "[2, inf)",
     )
+    info_keys: list[str] | str = setting(
+        [],
+        "These keys of each episode's last `info` are logged and evaluated, as `is_success` is.",
+    )
     restart_options: dict[str, Any] | None = setting(
         None,
         "In training, `reset` gets these `options`, to start episodes elsewhere (μ-reset).",

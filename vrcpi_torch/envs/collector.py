@@ -56,10 +56,15 @@ class Collector:
         self._envs, self._actor = envs, actor
 
     def block(self, length: int) -> Iterator[Steps]:
-        """`length` steps in every environment. Episodes run on from one block to the next."""
-        slots = np.arange(self._envs.count)
-        for _ in range(length):
-            self._envs.reset(slots[~self._envs.running])
+        """`length` steps for every environment. Episodes run on from one block to the next.
+
+        While some of a vector environment's wait for an episode, the others make up for them.
+        """
+        envs, missing = self._envs, length * self._envs.count
+        while missing > 0:
+            envs.reset(envs.free())
+            slots = np.flatnonzero(envs.running)
+            missing -= len(slots)
             yield self._step(slots, slots)
 
     def episodes(self, total: int) -> Iterator[Steps]:
@@ -68,7 +73,7 @@ class Collector:
         numbers = np.zeros(envs.count, np.int64)
         envs.abandon(np.arange(envs.count))
         while begun < total or envs.running.any():
-            idle = np.flatnonzero(~envs.running)[: total - begun]
+            idle = envs.free()[: total - begun]
             envs.reset(idle)
             numbers[idle] = begun + np.arange(len(idle))
             begun += len(idle)
@@ -76,9 +81,10 @@ class Collector:
             yield self._step(slots, numbers[slots])
 
     def play(self, total: int) -> list[Episode]:
-        """`total` new episodes, of which only the results are kept."""
-        for _ in self.episodes(total):
-            pass
+        """`total` new episodes, which leave nothing but their results."""
+        with self._envs.borrowed():
+            for _ in self.episodes(total):
+                pass
         return self._envs.take_finished()
 
     def _step(self, slots: Array, numbers: Array) -> Steps:

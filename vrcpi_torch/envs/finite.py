@@ -11,7 +11,7 @@ from gymnasium import spaces
 from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import EnvConfig
-from vrcpi_torch.envs.backends.base import Findings, Outcome
+from vrcpi_torch.envs.backends.base import Backend, Findings, Outcome
 from vrcpi_torch.envs.inspection import task_name
 from vrcpi_torch.envs.layout import leaves_of
 from vrcpi_torch.envs.spaces import Spaces
@@ -61,13 +61,11 @@ class FiniteEnv(gymnasium.Env[Any, Any]):
         return np.where(ended, states, passed), self.mdp.r[states, actions], ended
 
 
-class FiniteBackend:
+class FiniteBackend(Backend):
     """Any number of copies of a `FiniteEnv`, stepped as arrays."""
 
-    closed = False
-
     def __init__(self, env: FiniteEnv, count: int, config: EnvConfig) -> None:
-        self._env = env
+        self._env, self.count = env, count
         self.mdp = env.mdp.but(mu=env.start(config.restart_options))
         actions = Table.numbered(self.mdp.r.shape[1])
         self.found = Findings(
@@ -88,9 +86,6 @@ class FiniteBackend:
         states, rewards, ended = self._env.move(self._states[slots], actions, self._uniforms(slots))
         self._states[slots] = states
         return Outcome(self.packed[states], rewards, ended, np.zeros_like(ended))
-
-    def close(self) -> None:
-        pass
 
     def _uniforms(self, slots: Array) -> Array:
         """SplitMix64 of (seed, step): a stream for each episode, without an object for each."""

@@ -130,7 +130,11 @@ def read_flag(value: Any, name: str, row: int) -> bool:
     if value is None or isinstance(value, (bool, np.bool_)):
         return bool(value)
     with in_row(row):
-        return bool(truths(column([value], (), f"a {name} flag"), f"a {name} flag").item())
+        return bool(read_flags([value], f"a {name} flag")[0])
+
+
+def read_flags(values: Any, part: str) -> Array:
+    return truths(column(values, (), part), part)[:, 0]
 
 
 @contextmanager

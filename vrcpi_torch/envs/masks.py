@@ -3,16 +3,16 @@
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from functools import reduce
-from operator import getitem
+from operator import getitem, length_hint
 from typing import Any
 
 import numpy as np
+import torch
 
 from vrcpi_torch.actions.base import ActionKind
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.data.states import Leaf, Path
-from vrcpi_torch.envs.gate import Misfit, in_row, numbers, truths
-from vrcpi_torch.envs.inspection import Env
+from vrcpi_torch.envs.gate import Misfit, in_row, numbers, shown, truths
 
 NAMES = ("action_masks", "action_mask")  # of a method, or of a key in `info` or the observation
 PART = "an action mask"
@@ -32,7 +32,7 @@ def mask_leaves(leaves: Sequence[Leaf], paths: Sequence[Path] = ()) -> list[int]
     return sorted(found, key=lambda i: order.get(leaves[i].path[1:], 0))
 
 
-def mask_attribute(env: Env, found_elsewhere: bool) -> str | None:
+def mask_attribute(env: Any, found_elsewhere: bool) -> str | None:
     """The method or attribute that gives the mask. Only sb3-contrib's name overrules the others."""
     names = NAMES[:1] if found_elsewhere else NAMES
     offered = filter(env.has_wrapper_attr, names)
@@ -83,6 +83,19 @@ def _legal(actions: ActionKind, masks: Array) -> Array:
     if not actions.playable(legal):
         raise Misfit(f"{PART} with no legal action", "only a terminal state may have none")
     return legal
+
+
+def batched_masks(kind: ActionKind, masks: Any, unread: Array) -> Any:
+    """The flat masks of a vector environment, which may lack those of the `unread` rows."""
+    count = len(unread)
+    if isinstance(masks, dict):
+        masks = list(zip(*_parts(kind, masks, 0), strict=False))
+    if length_hint(masks) != count:
+        what = "no info['action_mask']" if masks is None else f"{PART} of {shown(masks)}"
+        raise Misfit(what, "each environment must have one at every reset and step")
+    if isinstance(masks, np.ndarray | torch.Tensor) and masks.ndim > 1:
+        return numbers(masks, PART).reshape(count, -1)
+    return [None if unread[row] else flat_mask(kind, mask, row) for row, mask in enumerate(masks)]
 
 
 def given_masks(kind: ActionKind, masks: Any, count: int) -> Sequence[Array]:

@@ -1,21 +1,31 @@
-"""Where environments come from: an id or a function, with wrappers and a restart distribution."""
+"""Where environments come from: an id, a function or an object, with wrappers and restarts."""
 
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
 
 from vrcpi_torch.config import EnvConfig
-from vrcpi_torch.envs.inspection import Env, lift_time_limits
+from vrcpi_torch.envs.inspection import Env, is_batch, lift_time_limits
 from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.errors import UsageError, first_line, suggestion
 from vrcpi_torch.system.imports import import_user_object, missing_extra
 
 SEEDS = 2**31  # some simulators take nothing larger
-EnvFactory = Callable[[], Env]
+
+
+class Batched(Protocol):
+    """A vector environment: Gymnasium's, Stable-Baselines3's, or one like Gymnasium's."""
+
+    @property
+    def num_envs(self) -> int: ...
+
+
+EnvFactory = Callable[[], Env | Batched]
+EnvLike = str | Env | Batched | EnvFactory
 Restart = Callable[[Env, np.random.Generator], tuple[Any, dict[str, Any]]]
 
 
@@ -27,12 +37,13 @@ class EnvSource:
     factory: EnvFactory | None = None  # instead of config.id
     restart: Restart | None = None  # instead of config.restart
     render_mode: str | None = None  # if it is made to be watched
+    held: bool = False  # the factory returns the user's own object, which is never closed
 
     @classmethod
     def of(
         cls,
         config: EnvConfig,
-        env: str | EnvFactory | None,
+        env: EnvLike | None,
         restart: Restart | dict[str, Any] | None = None,
     ) -> "EnvSource":
         """`config`, with `env` and `restart` in place of its own where they are given."""
@@ -42,21 +53,32 @@ class EnvSource:
             return cls(config, None, restart)
         if isinstance(env, str):
             return cls(replace(config, id=env), None, restart)
-        if isinstance(env, gymnasium.Env) or not callable(env):
+        if isinstance(env, gymnasium.Env) or is_batch(env):
+            here = replace(config, id=None, backend="local", workers=None)
+            return cls(here, lambda: env, restart, held=True)  # type: ignore[arg-type, return-value]
+        if not callable(env):
             raise UsageError(
-                "Give an id, or a function that makes the environment: lambda: MyEnv(). Several "
-                "copies run side by side."
+                f"A {type(env).__name__} is no environment. Give an id, a gymnasium.Env, a vector "
+                "environment, or a function that makes one of these two."
             )
         return cls(replace(config, id=None), env, restart)
 
     def make(self) -> Env:
-        env = base = self._make_registered() if self.factory is None else self.factory()
-        if not isinstance(env, gymnasium.Env):
-            name = self.config.id or "The function"
-            raise UsageError(f"{name} gave a {type(env).__name__}, not a gymnasium.Env.")
+        return self.wrapped(self.bare())
+
+    def bare(self) -> Any:
+        return self._make_registered() if self.factory is None else self.factory()
+
+    def wrapped(self, base: Any) -> Env:
+        name = self.config.id or "The function"
+        if is_batch(base):
+            raise UsageError(f"{name} gave a vector environment, which needs env.backend=local.")
+        if not isinstance(base, gymnasium.Env):
+            raise UsageError(f"{name} gave a {type(base).__name__}, not a gymnasium.Env.")
+        env: Env = base
         for entry in self.config.wrappers:
             env = _wrapped(env, *wrapper_parts(entry))
-        if self.config.max_steps:  # it is counted outside all wrappers, in the agent's steps
+        if self.config.max_steps and not self.held:  # it is counted outside all wrappers
             lift_time_limits(base)
         return env
 
@@ -68,7 +90,8 @@ class EnvSource:
 
     def without_restarts(self) -> "EnvSource":
         """The same environment from its own start distribution ρ, for evaluation."""
-        return EnvSource(replace(self.config, restart=None, restart_options=None), self.factory)
+        config = replace(self.config, restart=None, restart_options=None)
+        return replace(self, config=config, restart=None)
 
     def _make_registered(self) -> Env:
         config = self.config
@@ -83,8 +106,9 @@ class EnvSource:
         try:
             env = gymnasium.make(name, **kwargs | config.kwargs | extra)
         except gymnasium.error.DependencyNotInstalled as error:
-            if "box2d" in str(error).lower():
-                raise missing_extra("box2d", config.id) from None
+            for needed in ("box2d", "mujoco"):
+                if needed in str(error).lower():
+                    raise missing_extra(needed, config.id) from None
             raise UsageError(f"{config.id} cannot be made: {first_line(error)}") from None
         except Exception as error:
             cause = first_line(error).partition(" was raised")[0]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.envs.backends.base import Backend, Outcome
+from vrcpi_torch.envs.backends.batch import BatchBackend
+from vrcpi_torch.envs.carried import Carried
 from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.simulators import Simulators
 from vrcpi_torch.envs.source import SEEDS, EnvSource
@@ -24,6 +26,7 @@ class Episode(NamedTuple):
     total_reward: float
     length: int
     truncated: bool
+    info: dict[str, Any]  # of its last step
 
 
 class Environments(Resumable):
@@ -46,9 +49,9 @@ class Environments(Resumable):
 
         Without them, `memory` says whether states hold a summary of their episode.
         """
-        self.source, self.count = source, count
-        self._first_seed = int(rng.integers(SEEDS))
+        self.source, self._first_seed = source, int(rng.integers(SEEDS))
         self._simulators = Simulators(source, count, self._first_seed, spaces, memory)
+        self.count = count = self.backend.count  # a vector environment has its own
         self.spaces, self.task = self._simulators.spaces, self.backend.found.task
         if not source.render_mode:
             self._report_findings(new_run=spaces is None)
@@ -75,10 +78,16 @@ class Environments(Resumable):
         self._restore()
         return self._running
 
+    def free(self) -> Array:
+        """The environments in which an episode can begin now."""
+        running = self.running
+        return np.flatnonzero(self.backend.free(running))
+
     def reset(self, slots: Array) -> None:
-        """Begin a new episode in each of these environments."""
+        """Begin a new episode in each of these free environments."""
         if len(slots):
-            self._restore()
+            if not self.running.any():
+                self.backend.start_over()
             seeds = (self._first_seed + self.episodes + np.arange(len(slots))) % SEEDS
             with self._driving(slots, seeds, stepping=False):
                 states = self.backend.reset(slots, seeds)
@@ -89,7 +98,10 @@ class Environments(Resumable):
             self.lengths[slots], self._returns[slots], self._running[slots] = 0, 0, True
 
     def step(self, slots: Array, actions: Array) -> Outcome:
-        """One step in each of these running environments. An episode that ends is not reset."""
+        """One step in each of these running environments. An episode that ends is not reset.
+
+        A vector environment cannot wait, so there it must be all that are running.
+        """
         self._restore()
         with self._driving(slots, self._seeds[slots], stepping=True):
             states, rewards, terminated, truncated = self.backend.step(slots, actions)
@@ -107,7 +119,8 @@ class Environments(Resumable):
             over = slots[ended]
             self._running[over] = False
             records = self._returns[over], self.lengths[over], truncated[ended]
-            self._finished += map(Episode, *(column.tolist() for column in records))
+            infos = self.backend.infos(over)
+            self._finished += map(Episode, *(column.tolist() for column in records), infos)
         return Outcome(states, rewards, terminated, truncated)
 
     @contextmanager
@@ -118,9 +131,13 @@ class Environments(Resumable):
             with self._simulators.in_use():
                 yield
         except BaseException:
-            super().load_state_dict(before)
+            self._put_back(before)
             self._finished = finished
             raise
+
+    def borrowed(self) -> AbstractContextManager[None]:
+        """Around episodes that are not to change what the environments carry."""
+        return self._simulators.borrowed()
 
     def rewind(self) -> None:
         """Let the next episodes have the seeds of the first ones."""
@@ -142,13 +159,32 @@ class Environments(Resumable):
         """A later use opens them again."""
         self._simulators.close()
 
+    def state_dict(self) -> dict[str, Any]:
+        carried = self._simulators.carried()
+        return super().state_dict() | ({"carried": carried} if carried else {})
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._simulators.fall_out_of_step()
+        if (count := len(state["lengths"])) != self.count:
+            raise UsageError(
+                f"The run has {count} environments side by side, and this is {self.count}. Give a "
+                "function that makes one, or as many in a vector environment."
+            )
+        self._put_back(state)
         self._restore()
 
+    def _put_back(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._simulators.put_back(state.get("carried", []))
+
     def _report_findings(self, new_run: bool) -> None:
-        found = self.backend.found
+        found, limit = self.backend.found, self.source.config.max_steps or 0
+        fixed = self.source.held or isinstance(self.backend, BatchBackend)
+        if new_run and fixed and limit > found.time_limit > 0:
+            self.close()
+            raise UsageError(
+                f"{self.task} ends its episodes after {found.time_limit:,} steps, which "
+                "env.max_steps cannot raise in an object that you made. Make it with that limit."
+            )
         if found.drifting_wrapper:
             problem = (
                 f"{found.drifting_wrapper} rescales by running statistics that are not saved, so "
@@ -185,9 +221,12 @@ class Environments(Resumable):
             self._simulators.fall_out_of_step()
             if not isinstance(error, Misfit):
                 raise
-            where = f"step {self.lengths[slots[error.row]] + 1}" if stepping else "the reset"
-            step = self.steps + stepping * len(slots)
-            when = f"at step {step} ({where} of the episode with seed {seeds[error.row]})"
+            if isinstance(self.backend, BatchBackend):
+                place = self.backend.place(error.row)
+            else:
+                where = f"step {self.lengths[slots[error.row]] + 1}" if stepping else "the reset"
+                place = f"{where} of the episode with seed {seeds[error.row]}"
+            when = f"at step {self.steps + stepping * len(slots)} ({place})"
             raise error.blamed_on(self.task, when) from None
 
     def _restore(self) -> None:
@@ -195,30 +234,39 @@ class Environments(Resumable):
         if self._simulators.in_step:
             return
         try:
-            self._simulators.take_turn()
-            same = not self._running.any() or self._replay(np.flatnonzero(self._running))
-        except Misfit:
-            same = False  # these steps once passed the gate
+            same = self._repeats(self._simulators.take_turn())
+            if not same:
+                self._running[:] = self._simulators.repeatable = False
+                self._simulators.take_turn()  # a misfit closes workers
+            self._simulators.settle()
         except BaseException:
             self._simulators.fall_out_of_step()
             raise
         if not same:
-            self._running[:] = False
-            self._simulators.take_turn()  # a misfit closes workers
             warnings.warn(
                 f"{self.task} did not repeat its episodes from their seeds and actions. "
                 "Fresh episodes start, so the run will differ from an unbroken one.",
                 stacklevel=2,
             )
 
-    def _replay(self, slots: Array) -> bool:
+    def _repeats(self, carried: list[Carried]) -> bool:
         """Repeat the running episodes, and say whether they came out the same."""
-        format, states, returns = (
-            self.spaces.format,
-            np.zeros_like(self.states),
-            np.zeros(self.count),
-        )
-        states[slots] = self.backend.reset(slots, self._seeds[slots])
+        if not self._running.any():
+            return True
+        try:
+            if isinstance(self.backend, BatchBackend):
+                return any(self.backend.replay(each) for each in carried if "played" in each)
+            return self._replay(np.flatnonzero(self._running), carried)
+        except Misfit:
+            return False  # these steps once passed the gate
+
+    def _replay(self, slots: Array, carried: list[Carried]) -> bool:
+        format = self.spaces.format
+        states, returns = np.zeros_like(self.states), np.zeros(self.count)
+        for some in slots[:, None] if carried else [slots]:  # copies may share what they carry
+            if carried:
+                self.backend.carry(some, [carried[some[0]]["at_reset"]])
+            states[some] = self.backend.reset(some, self._seeds[some])
         if not np.array_equal(states[slots], self._first_states[slots]):
             return False
         for step in range(self.lengths[slots].max()):

@@ -75,8 +75,10 @@ def path_scores(block: Steps, count: int) -> Array:
 
     c_i is the derivative, along Δ, of the logarithm of the probability of getting to s_i.
     """
-    scores, goes_on = block.scores.reshape(-1, count), block.times.reshape(-1, count) > 0
-    sums = np.zeros_like(scores)
+    order, ranks = np.argsort(block.slots, kind="stable"), np.empty_like(block.slots)
+    ranks[order] = np.arange(len(order)) - block.slots[order].searchsorted(block.slots[order])
+    scores, goes_on, sums = np.zeros((3, ranks.max() + 1, count), block.scores.dtype)
+    scores[ranks, block.slots], goes_on[ranks, block.slots] = block.scores, block.times > 0
     for i in range(1, len(sums)):
         sums[i] = (sums[i - 1] + scores[i - 1]) * goes_on[i]
-    return sums.ravel()
+    return np.asarray(sums[ranks, block.slots])

@@ -14,6 +14,7 @@ from torch.utils.tensorboard import summary
 from vrcpi_torch.config import Config
 from vrcpi_torch.config.text import to_yaml
 from vrcpi_torch.experiment.folder import METRICS, Metrics, read_metrics
+from vrcpi_torch.stats import is_own
 from vrcpi_torch.system.files import append, write_text
 from vrcpi_torch.tools.video import Clip
 
@@ -49,6 +50,8 @@ EXACT = {"Local gap": "local_gap", "V* − V": "global_gap", "Error of v_t": "gr
 
 def tag(name: str) -> str:
     """TensorBoard sorts its groups by name, hence the numbers."""
+    if is_own(name):
+        return f"0-yours/{name}"
     if name.endswith(("_return", "_gap", "_length")):
         return f"1-learning/{name}"
     return f"3-time/{name}" if name.startswith("time_") or "second" in name else f"2-health/{name}"

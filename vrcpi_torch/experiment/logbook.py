@@ -10,7 +10,7 @@ from vrcpi_torch.evaluation import Evaluation
 from vrcpi_torch.experiment.dashboard import Dashboard
 from vrcpi_torch.experiment.folder import SCORES, Metrics, is_complete
 from vrcpi_torch.experiment.progress import Progress
-from vrcpi_torch.stats import Stats
+from vrcpi_torch.stats import SUCCESS, InfoMetrics, Stats
 from vrcpi_torch.tools.truth import Truth
 
 
@@ -19,7 +19,8 @@ class Logbook:
         self._agent, self._truth, step = agent, Truth.of(agent), agent.env_steps
         self.dashboard = Dashboard(folder, agent.config, step, exact=self._truth is not None)
         self._progress = None if quiet else Progress(step, agent.config.steps)
-        self._averages, self._returns = Averages(), deque[float](maxlen=20)
+        self._infos = InfoMetrics(agent.config.env.info_keys, SUCCESS in self.dashboard.last_row)
+        self._averages, self._returns = Averages(self._infos), deque[float](maxlen=20)
         self._score: float | None = None  # of the latest evaluation
         # Where the run stands: its step, iteration and seconds, and that policy's scores if any.
         last = self.dashboard.last_row
@@ -42,9 +43,15 @@ class Logbook:
             played = self._returns and not self._agent.envs.censored
             self._progress.update(stats.env_steps, fmean(self._returns) if played else self._score)
 
+    def note_recorded(self, stats: Stats) -> None:
+        """After the callbacks."""
+        self._averages.add_values(stats.recorded)
+
     def note_evaluation(self, evaluation: Evaluation) -> None:
         self._score = evaluation.score
-        self.position |= {f"{mode}_return": each.mean for mode, each in evaluation.modes.items()}
+        for mode, returns in evaluation.modes.items():
+            values = {"return": returns.mean} | returns.metrics
+            self.position |= {f"{mode}_{name}": value for name, value in values.items()}
 
     def write(self) -> None:
         """One row for whatever has happened since the last."""
@@ -55,7 +62,8 @@ class Logbook:
             row |= self._averages.row(steps, now - self._written_at)
         if steps and self._truth:
             row |= self._truth.gaps() | {"gradient_error": self._truth.gradient_error()}
-        self._averages, self._written, self._written_at = Averages(), dict(self.position), now
+        self._averages = Averages(self._infos)
+        self._written, self._written_at = dict(self.position), now
         self.dashboard.log(row)
 
     def close(self) -> None:
@@ -66,7 +74,8 @@ class Logbook:
 class Averages:
     """The iterations since the last row, as one row."""
 
-    def __init__(self) -> None:
+    def __init__(self, infos: InfoMetrics) -> None:
+        self._infos, self._readings = infos, list[Metrics]()
         self._values: defaultdict[str, list[float]] = defaultdict(list)
         self._phases: defaultdict[str, float] = defaultdict(float)
 
@@ -85,16 +94,21 @@ class Averages:
             "eta": stats.eta,
             "lambda": stats.lam,
         }
-        for name, value in (measures | stats.estimator).items():
-            self._values[name].append(value)
+        self.add_values(measures | stats.estimator)
+        self._readings += self._infos.read(stats.episodes)
         for phase, seconds in stats.seconds.items():
             self._phases[phase] += seconds
+
+    def add_values(self, values: Metrics) -> None:
+        for name, value in values.items():
+            self._values[name].append(value)
 
     def row(self, steps: float, seconds: float) -> Metrics:
         """`steps` and `seconds` have passed meanwhile. Evaluation and saving are bookkeeping."""
         phases = self._phases | {"bookkeeping": seconds - sum(self._phases.values())}
         return {
             **{name: fmean(values) for name, values in self._values.items() if values},
+            **self._infos.means(self._readings),
             **{f"time_{phase}": part / seconds for phase, part in phases.items()},
             "steps_per_second": steps / seconds,
         }

@@ -81,6 +81,7 @@ class Run:
             log.note(stats)
             late = out_of_time(stats)
             halted = not go_on(agent, stats) or late
+            log.note_recorded(stats)
             if log.complete or ((evaluation_due(stats) or late) and not signals):
                 self._evaluate(log)
             ending = log.complete or halted or bool(signals)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import Config
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.report.selection import LeaveOut, LoggedRun, distinct_runs, method_settings
+from vrcpi_torch.stats import is_own
 
 UNSOLVED = (np.inf, np.inf)
+END = 0.9  # of a run's steps: from here on, its rows count as final
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Curve:
     threshold: float | None
     solved_at: tuple[float, float]  # steps and seconds, or UNSOLVED
     complete: bool = True
+    own: dict[str, float] = field(default_factory=dict)  # the user's metrics at its end
 
 
 def grouped(curves: Iterable[Curve]) -> dict[str, dict[str, list[Curve]]]:
@@ -91,6 +94,17 @@ def _curve(run: LoggedRun, method: str, threshold: float | None) -> Curve:
     reached = [(a, b) for a, b, score in table if threshold is not None and score >= threshold]
     solved_at = reached[0] if reached else UNSOLVED
     steps, seconds, scores = table.T
+    own = _own_at_end(rows)
     return Curve(
-        task, method, config.seed, steps, seconds, scores, threshold, solved_at, run.complete
+        task, method, config.seed, steps, seconds, scores, threshold, solved_at, run.complete, own
     )
+
+
+def _own_at_end(rows: Sequence[run_folder.Metrics]) -> dict[str, float]:
+    """The mean over the last rows, since one may hold a single episode, or else the last value."""
+    final = {}
+    for name in filter(is_own, dict.fromkeys(name for row in rows for name in row)):
+        logged = [row for row in rows if name in row]
+        late = [row for row in logged if row["step"] > END * rows[-1]["step"]] or logged[-1:]
+        final[name] = float(np.mean([row[name] for row in late]))
+    return final

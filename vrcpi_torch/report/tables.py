@@ -58,6 +58,18 @@ def by_task(curves: Sequence[Curve]) -> Table:
     return Table([*header, "threshold", "solved", "median steps", "median seconds"], rows)
 
 
+def own_metrics(curves: Sequence[Curve]) -> Table:
+    """Each over the finished runs that logged it."""
+    rows: list[list[Cell]] = []
+    for task, methods in grouped(curve for curve in curves if curve.complete).items():
+        for name in sorted({name for runs in methods.values() for run in runs for name in run.own}):
+            for method, runs in methods.items():
+                if values := [run.own[name] for run in runs if name in run.own]:
+                    estimate = bootstrap(interquartile_mean, [np.array(values)])
+                    rows.append([task, name, method, len(values), estimate])
+    return Table(["task", "metric", "method", "runs", "final IQM"], rows)
+
+
 def overall(curves: Sequence[Curve]) -> Table:
     """Over the tasks that every method ran, each scaled from its lowest score to its highest."""
     rows: list[list[Cell]] = []

@@ -16,7 +16,7 @@ from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.config import NeuralConfig, TrajectoryConfig
 from vrcpi_torch.critic.catalogue import build_critic
 from vrcpi_torch.data.mixture import Mixture
-from vrcpi_torch.envs.source import EnvFactory, Restart
+from vrcpi_torch.envs.source import EnvLike, Restart
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.estimators.trajectory import TrajectoryEstimator
@@ -41,7 +41,7 @@ class Certificate:
 
 def certify(
     policy: Policy,
-    env: str | EnvFactory | None = None,
+    env: EnvLike | None = None,
     episodes: int = 400,
     seed: int = 0,
     restart: Restart | None = None,
@@ -64,7 +64,7 @@ def certify(
         torch_threads(config.threads),
     ):
         format = mixture.format
-        critic = build_critic(TrajectoryConfig(), algo, format, count, 0.0, for_estimator)
+        critic = build_critic(TrajectoryConfig(), algo, format, envs.count, 0.0, for_estimator)
         estimator = TrajectoryEstimator(envs, format, critic, algo, batch, for_estimator)
         kind = cast(type[Oracle], type(mixture.policy_class))
         oracle = kind(format, searcher, for_oracle)

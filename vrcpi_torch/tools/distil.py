@@ -16,7 +16,7 @@ from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_dataset
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.envs.collector import Collector, Steps
-from vrcpi_torch.envs.source import EnvFactory
+from vrcpi_torch.envs.source import EnvLike
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError, suggestion
 from vrcpi_torch.estimators.base import following
@@ -33,7 +33,7 @@ STREAM = 3  # keeps these random numbers apart from training's and evaluation's
 def distil(
     policy: Policy,
     kind: Literal["mlp", "tree"] = "mlp",
-    env: str | EnvFactory | None = None,
+    env: EnvLike | None = None,
     steps: int = 20_000,
     depth: int = 8,
     seed: int = 0,
@@ -60,8 +60,8 @@ def distil(
         torch_threads(policy.config.threads),
     ):
         for _ in range(rounds):
-            collector = Collector(envs, following(driver, np.zeros(count), rng))
-            states = Steps.joined(collector.block(length)).states
+            collector = Collector(envs, following(driver, np.zeros(envs.count), rng))
+            states = Steps.joined(collector.block(-(-length * count // envs.count))).states
             fields = {
                 "states": torch.from_numpy(states),
                 "gains": _gains(teacher, format.decode(states), kind),

@@ -83,8 +83,10 @@ def _watched(
     """One environment in this process. One from a function is given its render mode afterwards."""
     config = replace(source.without_restarts().config, backend="local", workers=None)
     with warnings.catch_warnings(action="ignore"):  # Gymnasium's, of a mode that is refused below
-        envs = Environments(EnvSource(config, source.factory, None, mode), 1, rng, spaces)
-    with closing(envs):
+        envs = Environments(
+            EnvSource(config, source.factory, None, mode, source.held), 1, rng, spaces
+        )
+    with closing(envs), envs.borrowed():
         if not isinstance(envs.backend, LocalBackend):
             raise unwatchable(envs.task, mode)
         [env] = envs.backend.envs

@@ -1,8 +1,12 @@
 """The contract of a back end."""
 
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from vrcpi_torch.arrays import Array
+from vrcpi_torch.envs.carried import Carried
+from vrcpi_torch.envs.inspection import signs_of_use
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 
@@ -24,6 +28,7 @@ class Findings(NamedTuple):
     time_limit: int = 0  # its own, if it states one
     left_out: tuple[str, ...] = ()  # parts of the observation
     drifting_wrapper: str | None = None
+    carries: bool = False  # it has `state_dict`
 
 
 class OneCopyOnly(UsageError):
@@ -34,20 +39,48 @@ class OneCopyOnly(UsageError):
         return cls(f"{cause}. If there can be only one, set env.count=1 (in Python, num_envs=1).")
 
 
-class Backend(Protocol):
-    """Numbered environments, any of which can be reset or stepped. None resets by itself.
+class Backend(ABC):
+    """Numbered environments. Those that are `free` can be reset, and the running ones stepped.
 
     What does not pass the gate raises a `Misfit`, whose row is its place among the `slots`.
     """
 
+    count: int
     found: Findings
-    closed: bool
+    closed = False
+    envs: Sequence[Any] = ()  # the user's objects, if they are in this process
 
+    @abstractmethod
     def adopt(self, spaces: Spaces) -> None:
         """Pack states in these from now on. They fit the ones that were found."""
 
+    @abstractmethod
     def reset(self, slots: Array, seeds: Array) -> Array: ...
 
+    @abstractmethod
     def step(self, slots: Array, actions: Array) -> Outcome: ...
 
-    def close(self) -> None: ...
+    def infos(self, slots: Array) -> list[dict[str, Any]]:
+        """Those of the latest step, which these environments took."""
+        return [{} for _ in slots]
+
+    def free(self, running: Array) -> Array:
+        """Where an episode can begin now. It is everywhere if none is running."""
+        return ~running
+
+    def start_over(self) -> None:  # noqa: B027
+        """No episode is running, so the next reset need not spare any."""
+
+    def carried(self) -> list[Carried]:
+        """What each simulator needs to be restored, beside seeds and actions, if anything."""
+        return []
+
+    def carry(self, slots: Array, states: Sequence[Any]) -> None:  # noqa: B027
+        """Load into each of these simulators one of the states in `carried`."""
+
+    def signs(self) -> dict[Any, Any]:
+        """What would show that the user has played with its one simulator."""
+        return signs_of_use(self.envs[0]) if len(self.envs) == 1 else {}
+
+    def close(self) -> None:
+        self.closed = True

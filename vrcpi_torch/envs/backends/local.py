@@ -11,7 +11,8 @@ from vrcpi_torch.actions.catalogue import kind_of
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.data.states import Leaf
 from vrcpi_torch.envs import gate, inspection, layout, masks
-from vrcpi_torch.envs.backends.base import Findings, OneCopyOnly, Outcome
+from vrcpi_torch.envs.backends.base import Backend, Findings, OneCopyOnly, Outcome
+from vrcpi_torch.envs.carried import Carried, Carrier
 from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.inspection import Env
 from vrcpi_torch.envs.observations import copy_leaves
@@ -22,19 +23,22 @@ from vrcpi_torch.errors import first_line
 LOOKS = 12  # resets that show by how little float64 observations differ
 
 
-class LocalBackend:
+class LocalBackend(Backend):
     def __init__(self, source: EnvSource, count: int, seed: int, first: Env | None = None) -> None:
         """`seed` is for a first reset, which shows the masks and the size of the observations."""
         self._source, self._restart = source, source.restart_function()
         first = source.make() if first is None else first
-        self.envs, self.closed = [first], False
+        self.envs: list[Env] = [first]
+        self.count, self._infos = count, [dict[str, Any]()] * count
         with ExitStack() as on_error:
             on_error.callback(self.close)
             task, leaves = inspection.task_name(first), layout.leaves_of(first.observation_space)
             while len(self.envs) < count:
                 self._add_copy(task)
+            self._carriers = [Carrier(inspection.layers(env)) for env in self.envs]
             try:
-                spaces = self._look(leaves, seed)
+                with self._carriers[0].unchanged():
+                    spaces = self._look(leaves, seed)
             except Misfit as misfit:
                 raise misfit.blamed_on(task, "at step 0, in its first reset") from None
             on_error.pop_all()
@@ -44,6 +48,7 @@ class LocalBackend:
             inspection.own_time_limit(first),
             layout.left_out(first.observation_space),
             inspection.drifting_wrapper(first),
+            bool(self._carriers[0]),
         )
 
     def adopt(self, spaces: Spaces) -> None:
@@ -53,6 +58,7 @@ class LocalBackend:
         seen, function = [], "reset" if self._restart is None else "the restart function"
         for row, (slot, seed) in enumerate(zip(slots.tolist(), seeds.tolist(), strict=True)):
             env, options = self.envs[slot], self._source.config.restart_options
+            self._carriers[slot].note_reset()
             start = env.reset(seed=seed, options=options) if options else env.reset(seed=seed)
             if self._restart is not None:
                 start = self._restart(env, np.random.default_rng([seed, 1]))
@@ -70,14 +76,25 @@ class LocalBackend:
             ended = gate.read_flag(ended, "terminated", row)
             flags.append((ended, gate.read_flag(cut, "truncated", row)))
             rewards.append(reward)
+            self._infos[slot] = info
             seen.append(self._observe(env, observation, info, ended, row))
         terminated, truncated = np.array(flags).T
         states = self._pack(seen, terminated)
         return Outcome(states, gate.read_rewards(rewards), terminated, truncated)
 
+    def infos(self, slots: Array) -> list[dict[str, Any]]:
+        return [dict(self._infos[slot]) for slot in slots]
+
+    def carried(self) -> list[Carried]:
+        return [carrier.carried() for carrier in self._carriers if carrier]
+
+    def carry(self, slots: Array, states: Sequence[Any]) -> None:
+        for slot, state in zip(slots, states, strict=True):
+            self._carriers[slot].load(state)
+
     def close(self) -> None:
         self.closed = True
-        while self.envs:
+        while self.envs and not self._source.held:
             self.envs.pop().close()
 
     def _add_copy(self, task: str) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 from vrcpi_torch.actions.catalogue import kind_of
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.envs import layout
-from vrcpi_torch.envs.backends.base import Findings, Outcome
+from vrcpi_torch.envs.backends.base import Backend, Findings, Outcome
+from vrcpi_torch.envs.batches import row_of
 from vrcpi_torch.envs.gate import read_rewards
 from vrcpi_torch.envs.inspection import NO_LIMIT, with_arguments
 from vrcpi_torch.envs.masks import name_among
@@ -19,7 +20,7 @@ from vrcpi_torch.errors import UsageError, suggestion
 from vrcpi_torch.system.imports import require_extra
 
 
-class PoolBackend:
+class PoolBackend(Backend):
     """An environment that has ended is always reset by name, so EnvPool's autoreset never acts."""
 
     def __init__(self, source: EnvSource, count: int, seed: int) -> None:
@@ -40,7 +41,7 @@ class PoolBackend:
         task, kwargs = with_arguments(name, config.kwargs, {}), dict(config.kwargs)
         own = kwargs.pop("max_episode_steps", envpool.make_spec(name).config.max_episode_steps)
         own = own if own < NO_LIMIT else 0
-        self.closed = False
+        self.count = count
         self._pool = pool = envpool.make_gymnasium(
             name,
             num_envs=count,
@@ -72,9 +73,14 @@ class PoolBackend:
             self._spaces.actions.batch(actions), slots.astype(np.int32)
         )
         self._lengths[slots] += 1
+        self._latest = slots.tolist(), info
         truncated = truncated | (self._lengths[slots] == self._time_limit)
         states = self._pack(observations, info, terminated)
         return Outcome(states, read_rewards(rewards), terminated, truncated)
+
+    def infos(self, slots: Array) -> list[dict[str, Any]]:
+        stepped, info = self._latest
+        return [row_of(info, stepped.index(slot)) for slot in slots]
 
     def close(self) -> None:
         self.closed = True

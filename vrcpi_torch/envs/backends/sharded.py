@@ -1,8 +1,9 @@
 """A back end whose environments are spread over workers, each of which runs a local one."""
 
+import pickle
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 import cloudpickle
@@ -10,8 +11,9 @@ import gymnasium
 import numpy as np
 
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.envs.backends.base import Findings, OneCopyOnly, Outcome
+from vrcpi_torch.envs.backends.base import Backend, Findings, OneCopyOnly, Outcome
 from vrcpi_torch.envs.backends.local import LocalBackend
+from vrcpi_torch.envs.carried import Carried
 from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.envs.source import EnvSource
@@ -43,6 +45,8 @@ class Shard:
             return RuntimeError(f"In an environment's worker:\n{traceback.format_exc()}")
 
     def _call(self, method: str, *arguments: Any) -> Any:
+        if method == "infos":
+            return list(map(_sendable, self._backend.infos(arguments[0])))
         if method != "open":
             return getattr(self._backend, method)(*arguments)
         recipe, count, seed = arguments
@@ -53,7 +57,17 @@ class Shard:
         return self._backend.found
 
 
-class ShardedBackend:
+def _sendable(info: dict[str, Any]) -> dict[str, Any]:
+    """Without the entries that cannot leave this process."""
+    kept = {}
+    for key, value in info.items():
+        with suppress(Exception):
+            pickle.dumps(value)
+            kept[key] = value
+    return kept
+
+
+class ShardedBackend(Backend):
     """Environment i is number i // W of worker i % W."""
 
     def __init__(
@@ -64,7 +78,7 @@ class ShardedBackend:
         workers = min(count, source.config.workers or usable_cores())
         self._workers = [start_worker() for _ in range(workers)]
         shares = [(recipe, len(range(i, count, workers)), seed) for i in range(workers)]
-        self.closed = False
+        self.count = count
         with self._closed_on_error():
             answers = _answers("open", self._workers, shares)
             errors = [answer for answer in answers if isinstance(answer, Exception)]
@@ -86,6 +100,23 @@ class ShardedBackend:
     def step(self, slots: Array, actions: Array) -> Outcome:
         answers, order = self._scatter("step", slots, actions)
         return Outcome(*(np.concatenate(column)[order] for column in zip(*answers, strict=True)))
+
+    def infos(self, slots: Array) -> list[dict[str, Any]]:
+        answers, order = self._scatter("infos", slots, slots)
+        return list(np.concatenate(answers)[order])
+
+    def carried(self) -> list[Carried]:
+        if not self.found.carries:
+            return []
+        count = len(self._workers)
+        with self._closed_on_error():
+            answers = _answers("carried", self._workers, [()] * count)
+            for error in (answer for answer in answers if isinstance(answer, Exception)):
+                raise error
+        return [answers[slot % count][slot // count] for slot in range(self.count)]
+
+    def carry(self, slots: Array, states: Sequence[Any]) -> None:
+        self._scatter("carry", slots, np.fromiter(states, object))
 
     def close(self) -> None:
         self.closed = True
