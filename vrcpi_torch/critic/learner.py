@@ -51,7 +51,7 @@ class Critic(Resumable):
 
     def remember(self, steps: Steps) -> Tensor:
         """Store new steps, and return the place of each in `replay`."""
-        self.q.scale.admit(steps.rewards)
+        self.q.scale.admit(steps.rewards, steps.terminated)
         self.q.moments.update(self.q.format.decode(steps.states).reals)
         self.bonus.observe(steps)
         return self.replay.add(steps)
@@ -82,7 +82,8 @@ class Critic(Resumable):
         shape, actions = windows.acted.shape, windows.actions.flatten(0, 1)
         inputs = q.format.decode(windows.states.flatten(0, 1))
         pi = policy.estimate(inputs, COMPONENTS_DRAWN, rng)
-        windows = windows._replace(rewards=(windows.rewards / q.scale.unit).float())
+        rewards = q.scale.believed(windows.rewards, windows.terminated)
+        windows = windows._replace(rewards=(rewards / q.scale.unit).float())
         if self.bonus.strength:
             # With its history, every state would be rare. A user's encoder gets them unscaled.
             present = q.format.present(standardise(inputs, q.moments.scaling))

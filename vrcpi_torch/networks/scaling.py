@@ -9,6 +9,8 @@ from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.networks.encoder import Encoder
 
 LARGEST_INPUT = 10.0  # in standard deviations
+WILD = 50  # times the range of the other values. Such a value does not count in the moments,
+WILD_SHARE = 0.05  # unless more than this share of a batch are as far out
 
 
 def standardise(inputs: Inputs, scaling: Tensors) -> Inputs:
@@ -30,8 +32,11 @@ class InputMoments(Resumable):
     def update(self, reals: Tensor) -> None:
         self._batches += 1
         rate, batch = 1 / self._batches, reals.double()
-        mean = batch.mean(0)
-        variance = (batch - mean).square_().mean(0)
+        mean, variance = _moments(batch)
+        suspects = (variance > 2 * self._variance[0]).nonzero()[:, 0]  # sorting all would be slow
+        if len(suspects):
+            batch[:, suspects] = _tamed(batch[:, suspects], self._variance[0, suspects].sqrt())
+            mean, variance = _moments(batch)
         self._encoder.share_moments(batch, mean, variance)
         move = mean - self._mean
         self._mean += rate * move
@@ -39,8 +44,26 @@ class InputMoments(Resumable):
         deviation = self._variance.sqrt()
         varies = deviation > 1e-7 * self._mean.abs() + 1e-30  # beyond float32's rounding
         scale = torch.where(varies, 1 / deviation, 0)
-        if memory := self._memory:
-            scale[0, -memory.size :] *= memory.emphasis(
-                self._variance[0, -memory.size :], self._batches
-            )
         self.scaling = {"shift": self._mean.float(), "scale": scale.float()}
+        if memory := self._memory:
+            summary = 0, slice(-memory.size, None)
+            self.scaling["scale"][summary] *= memory.emphasis(
+                self._variance[summary], self._batches
+            )
+            # What a run needs to go on from this scaling, which its `scale` no longer tells.
+            batches = reals.new_full((), self._batches)
+            self.scaling |= {"variance": self._variance.float(), "batches": batches}
+
+
+def _moments(batch: Tensor) -> tuple[Tensor, Tensor]:
+    mean = batch.mean(0)
+    return mean, (batch - mean).square_().mean(0)
+
+
+def _tamed(batch: Tensor, deviation: Tensor) -> Tensor:
+    """With each wild value at the nearer end of its column's ordinary range."""
+    count = 1 + int(WILD_SHARE * len(batch))
+    low, high = (batch.topk(count, 0, largest).values[-1] for largest in (False, True))
+    width, ordinary = (high - low).maximum(3 * deviation), batch.clamp(low, high)
+    # Where nearly all values are equal, the rare others are all that there is to see.
+    return torch.where(((batch - ordinary).abs() > WILD * width) & (width > 0), ordinary, batch)
