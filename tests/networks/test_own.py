@@ -80,6 +80,17 @@ class Recurrent(nn.Module):
         return self.lstm(observations[..., None])[0][:, -1]
 
 
+class Residual(nn.Module):
+    """`vmap` cannot add a result for each component, in place, to one that they share."""
+
+    def __init__(self, space):
+        super().__init__()
+        self.base, self.adapter = nn.Linear(4, 3).requires_grad_(False), nn.Linear(4, 3)
+
+    def forward(self, observations):
+        return self.base(observations).add_(self.adapter(observations))
+
+
 def iterated(agent, count):
     for _ in range(count):
         agent.learn(1)
@@ -137,6 +148,7 @@ def test_an_extractor_of_stable_baselines3_resumes_and_exports():
     [
         ("CartPole-v1", TINY | {"estimator.averaged_over": 3, "oracle.layers": 3}, Busy),
         ("CartPole-v1", TINY, Recurrent),
+        ("CartPole-v1", TINY, Residual),
         ("Pendulum-v1", TINY | {"memory": True, "estimator.layers": 1}, Busy),
         ("CartPole-v1", PARTS["trajectory"] | {"estimator.updates": 2}, Busy),
         (partial(Noise, SCREEN), TINY, partial(NatureCNN, features_dim=8)),

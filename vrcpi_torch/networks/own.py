@@ -134,10 +134,11 @@ class OwnEncoder:
     @cached_property
     def _vectorises(self) -> bool:
         """`vmap` has no rule for some layers, such as LSTMs, and warns where it is only slower."""
-        stacks = {name: tensor.expand(2, *tensor.shape) for name, tensor in self._tensors.items()}
+        names = [name for name in self._tensors if not name.startswith(FROZEN)] or self._tensors
+        stacks = {name: torch.stack([self._tensors[name]] * 2) for name in names}
         try:
             with warnings.catch_warnings(action="error"):
-                vmap(self._one, (0, None, None))(stacks, self._probe, False)
+                vmap(lambda copy: self._one(self._tensors | copy, self._probe, False))(stacks)
         except (RuntimeError, Warning):
             return False
         return True
