@@ -15,7 +15,7 @@ from torch import nn
 
 from tests.simulated_gpu import DEVICE, SimulatedGPU
 from tests.support import PARTS, agent_for, assert_identical
-from vrcpi_torch import VRCPI, UsageError, load_policy
+from vrcpi_torch import VRCPI, UsageError, load_policy, make_agent
 from vrcpi_torch.system import devices
 from vrcpi_torch.tools import certificate, distil
 from vrcpi_torch.tools.export import export
@@ -194,6 +194,26 @@ def test_dropout_draws_anew_in_each_step_and_never_in_a_prediction():
     assert len({tuple(mask.tolist()) for mask in masks if not mask.all()}) == 2 * (2 + 2)
     agent.policy.predict(np.zeros(4))
     assert masks[-1].all()
+
+
+@pytest.mark.parametrize("averaged_over", [1, 5])
+def test_faint_features_reach_the_layers_standardised(averaged_over):
+    seen = []
+
+    def faint(space):
+        layer = nn.Linear(4, 3)
+        layer.weight.data *= 0.1
+        layer.register_forward_pre_hook(lambda _, arguments: seen.extend(arguments))
+        return layer
+
+    words = "env=CartPole", "oracle.encoder_lr=0.002", f"oracle.averaged_over={averaged_over}"
+    agent = make_agent(*words, "estimator.updates=1", "oracle.batch=8", encoder=faint).learn(1)
+    oracle = agent.algorithm.oracle
+    component = oracle.fit(agent.algorithm.dataset)
+    features = oracle._network.encoder(component, seen[-1])
+    assert len(features) == 8 * 8
+    assert features.mean(0).abs().max() < 1e-4
+    assert features.square().mean() == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])

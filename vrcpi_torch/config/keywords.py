@@ -10,7 +10,13 @@ KEYS |= {"info_keys": "env.info_keys"}
 
 def with_keywords(config: Config | None, **keywords: Any) -> Config:
     """`config`, or the defaults, with each keyword that is neither None nor a user's class."""
-    if callable(own := keywords.get("encoder")):  # a functools.partial has no name
-        keywords["encoder"] = f"{own.__module__}:{getattr(own, '__qualname__', '<partial>')}"
+    keywords["encoder"] = name_of(keywords.get("encoder"))
     given = {KEYS.get(k, k): v for k, v in keywords.items() if not isinstance(v, type | None)}
     return (config or Config()).with_values(given)
+
+
+def name_of(encoder: Any) -> Any:
+    """A class as the setting `encoder` names it. A `functools.partial` has no name of its own."""
+    if not callable(encoder):
+        return encoder
+    return f"{encoder.__module__}:{getattr(encoder, '__qualname__', '<partial>')}"

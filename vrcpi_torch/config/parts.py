@@ -24,7 +24,7 @@ class OptimiserConfig(Section):
     batch: int = setting(128, "Each gradient step uses this many samples.", POSITIVE)
     lr: float = setting(6.5e-3, "The learning rate starts at this value.", POSITIVE)
     encoder_lr: float | None = setting(
-        None, "Your own encoder's rate starts here, or else at `lr` but at most at 0.001.", POSITIVE
+        None, "Your own encoder's rate starts here, or else at `lr` but at most at 3e-4.", POSITIVE
     )
     lr_halved_after: int = setting(
         80, "The rate has halved after this many iterations. It falls to a twentieth.", POSITIVE

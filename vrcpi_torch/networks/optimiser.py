@@ -22,7 +22,7 @@ from vrcpi_torch.networks.own import FROZEN, STATE, TRAINED, OwnEncoder, copied
 SQUARES_DECAY = 0.97  # Adam's β₂ is low, because the objective changes every few steps
 LEAST_RATE = 0.05  # as a share of the first
 AVERAGED_SHARE = 0.04  # of the iterations so far, at most: early weights are soon outdated
-OWN_RATE = 1e-3  # users' modules are made for rates like this, and larger ones kill their units
+OWN_RATE = 3e-4  # as in Stable-Baselines3, for which many encoders are written
 
 Loss = Callable[..., Tensor]  # of the parameters, some inputs, and their rows of each column
 
@@ -65,6 +65,7 @@ class Optimiser(Resumable):
                 groups.setdefault(own_rate if name.startswith(TRAINED) else config.lr, []).append(i)
         self._groups = [_Group(lr, self._steps[0].clone(), places) for lr, places in groups.items()]
         self._graphs = Graphs()
+        self._latest: Tensor | None = None  # the inputs of this iteration's last steps
 
     @contextmanager
     def iteration(self, number: int) -> Iterator[None]:
@@ -86,6 +87,9 @@ class Optimiser(Resumable):
         torch._foreach_lerp_(old, new, 1 / memory)
         for name in (name for name in self.parameters if name.startswith(STATE)):
             self.average[name].copy_(self.parameters[name])
+        if self._own and self._latest is not None and memory > 1:
+            self._own.settle(self.average, self._latest)
+        self._latest = None
 
     def descend(self, loss: Loss, updates: int, inputs: Inputs, *columns: Tensor) -> None:
         """One step on each of `updates` equal parts of the rows. A GPU replays the first `loss`."""
@@ -93,6 +97,9 @@ class Optimiser(Resumable):
         run = operator.call if self._own else self._graphs.run  # a replay runs no user's Python
         for minibatch in zip(*parts, strict=True):
             run(partial(self._step, loss), *minibatch)
+        if self._own:
+            self._own.settle(self.parameters, inputs.reals)
+            self._latest = inputs.reals
 
     def require_fit(self, stored: Tensors) -> None:
         """A checkpoint holds a user's encoder's tensors, but not the class that they belong to."""

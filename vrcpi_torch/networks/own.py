@@ -24,6 +24,8 @@ from vrcpi_torch.system.imports import import_user_object
 TRAINED = "trained/"
 STATE = "state/"  # buffers, such as batch norm's, which the module updates as it trains
 FROZEN = "frozen/"  # never written to, so all copies of a network hold the same tensor
+MEAN, SPREAD = STATE + "mean of features", STATE + "spread of features"
+SETTLING_ROWS = 256
 
 _SWAPPING = threading.RLock()  # a call lends its tensors to the module, and policies serve threads
 
@@ -31,10 +33,11 @@ _SWAPPING = threading.RLock()  # a call lends its tensors to the module, and pol
 class OwnEncoder:
     """The module reads the observation unscaled, and the memory's summary passes it by.
 
-    It is in training mode only while gradients are taken, and its frozen parts never are.
+    It is in training mode only while gradients are taken, and its frozen parts never are. Its
+    features are standardised, since a fresh module's hardly differ between observations.
     """
 
-    normalises = True  # nothing is known of the size of its features
+    normalises = True
 
     def __init__(self, given: UserEncoder, format: StateFormat, rng: np.random.Generator) -> None:
         self._format, self._presented = format, Presentation(format)
@@ -66,14 +69,17 @@ class OwnEncoder:
         return Inputs(rows, None, inputs.masks)
 
     def __call__(self, parameters: Tensors, reals: Tensor) -> Tensor:
-        size, weights = self._presented.size, parameters["w1"]
-        rows = (reals[0] if reals.ndim == 3 else reals)[:, :size]  # stacked copies see the same
-        tensors = {name: parameters[name] for name in self._tensors}
-        if weights.ndim == 2:
-            features = self._one(tensors, rows, weights.requires_grad)
-        else:
-            features = self._several(tensors, rows, len(weights), weights.requires_grad)
-        return torch.cat([features, reals[..., size:]], -1) if self._format.remembered else features
+        training = parameters["w1"].requires_grad
+        features = self._features(parameters, reals, training)
+        mean, spread = _moments(features) if training else (parameters[MEAN], parameters[SPREAD])
+        features, summary = (features - mean) / spread, reals[..., self._presented.size :]
+        return torch.cat([features, summary], -1) if self._format.remembered else features
+
+    def settle(self, parameters: Tensors, reals: Tensor) -> None:
+        """After gradient steps, each of which can move the features by more than their spread."""
+        mean, spread = _moments(self._features(parameters, reals[:SETTLING_ROWS], False))
+        parameters[MEAN].copy_(mean)
+        parameters[SPREAD].copy_(spread)
 
     def share_moments(self, batch: Tensor, mean: Tensor, variance: Tensor) -> None:
         pass
@@ -81,6 +87,14 @@ class OwnEncoder:
     def randomness(self, iteration: int) -> AbstractContextManager[None]:
         """A context in which dropout draws what it would in any other run with this seed."""
         return _seeded(self._seed + iteration, self._format.device)
+
+    def _features(self, parameters: Tensors, reals: Tensor, training: bool) -> Tensor:
+        rows = reals[0] if reals.ndim == 3 else reals  # stacked copies see the same observations
+        rows, first = rows[:, : self._presented.size], parameters["w1"]
+        tensors = {name: parameters[name] for name in self._tensors}
+        if first.ndim == 2:
+            return self._one(tensors, rows, training)
+        return self._several(tensors, rows, len(first), training)
 
     def _several(self, tensors: Tensors, rows: Tensor, count: int, training: bool) -> Tensor:
         """What the copies share has no first axis over them, and `vmap` computes it once."""
@@ -129,7 +143,9 @@ class OwnEncoder:
 
     @cached_property
     def _initial(self) -> Tensors:
-        return dict(moved(self._tensors, self._format.device))
+        mean = torch.zeros(1, self.features - self._format.remembered)
+        tensors = self._tensors | {MEAN: mean, SPREAD: torch.ones(1, 1)}
+        return dict(moved(tensors, self._format.device))
 
     @cached_property
     def _vectorises(self) -> bool:
@@ -148,6 +164,13 @@ def copied(parameters: Tensors) -> Tensors:
     return {
         n: tensor if n.startswith(FROZEN) else tensor.clone() for n, tensor in parameters.items()
     }
+
+
+def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
+    """As for batch norm, but with one spread for all features: a rare one's would often be 0."""
+    mean = features.mean(-2, keepdim=True)
+    squares = (features - mean).square() + 1e-8 * mean.square() + 1e-16
+    return mean, squares.mean((-2, -1), keepdim=True).sqrt()
 
 
 def _built(given: UserEncoder, space: Any) -> nn.Module:
