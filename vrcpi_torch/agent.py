@@ -116,7 +116,7 @@ class VRCPI:
 
     @property
     def env_steps(self) -> int:
-        """Every step taken for learning, in all environments."""
+        """The number of steps that were taken for learning, in all environments together."""
         return self.envs.steps
 
     @explains_keywords
@@ -137,7 +137,7 @@ class VRCPI:
         return self
 
     def iterate(self) -> Stats:
-        """One iteration of Algorithm 1."""
+        """Take one iteration, and return its `Stats`."""
         try:
             stats = self.algorithm.iterate()
         except Diverged:
@@ -151,9 +151,9 @@ class VRCPI:
         self.envs.close()
 
     def save(self, path: PathLike) -> None:
-        """Everything that `load` needs to go on as if there had been no break.
+        """Save everything that `load` needs to go on as if there had been no break.
 
-        To a file, or to `last.pt` in a folder, which takes only a continuation of what it holds.
+        `path` is a file or a folder. A folder takes only a continuation of the run that it holds.
         """
         store.save(path, self.record())
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class UsageError(ValueError):
-    """One line that names the cause and the remedy. The commands show it without a traceback."""
+    """A `ValueError` for a mistake in your input. Its one line names the cause and the remedy."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

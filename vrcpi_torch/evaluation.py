@@ -23,6 +23,8 @@ STREAM = 1  # keeps an evaluation's random numbers apart from those of training 
 
 @dataclass(frozen=True)
 class Returns:
+    """The undiscounted returns of some episodes."""
+
     returns: list[float]
     truncated: int  # episodes that met a time limit
     cap: int | None = None  # our limit, if it cut an episode
@@ -36,10 +38,12 @@ class Returns:
 
     @property
     def mean(self) -> float:
+        """The mean of the returns."""
         return float(np.mean(self.returns))
 
     @property
     def ci95(self) -> tuple[float, float] | None:
+        """Student's 95% interval for the mean, or None for a single episode."""
         return mean_interval(self.returns)
 
     def to_dict(self) -> dict[str, Any]:
@@ -54,12 +58,14 @@ class Returns:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` returns. Printing it gives a summary."""
+
     greedy: Returns
     stochastic: Returns
 
     @property
     def score(self) -> float:
-        """The better of the two modes: some policies work only when they are stochastic."""
+        """The better of the two means, since some policies work only when they are stochastic."""
         return max(self.greedy.mean, self.stochastic.mean)
 
     @property
@@ -134,7 +140,12 @@ def evaluate(
     trust: Trust = False,
     info_keys: list[str] | None = None,
 ) -> Evaluation:
-    """Greedy and stochastic returns, on the policy's own environment unless `env` is given."""
+    """Play `episodes` episodes with greedy actions, and as many with drawn ones.
+
+    The policy plays in `env`, or else in the environment that its settings name. If those name a
+    module of yours, `trust=True` lets it be imported. The `seed` decides the episodes. The means of
+    `info_keys`, from each episode's last `info`, are reported as `metrics`.
+    """
     source = policy.source(trust, env)
     if info_keys is not None:
         source = replace(source, config=replace(source.config, info_keys=info_keys))

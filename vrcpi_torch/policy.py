@@ -28,6 +28,8 @@ from vrcpi_torch.system.files import PathLike
 
 
 class Policy:
+    """A learnt policy. You get one as `agent.policy`, or from `load_policy` or `distil`."""
+
     def __init__(self, mixture: Mixture, spaces: Spaces, config: Config) -> None:
         self.mixture, self.spaces, self.config = mixture, spaces, config
         self._rng = np.random.default_rng(config.seed)
@@ -71,7 +73,10 @@ class Policy:
         state: Any = None,
         episode_start: Any = None,
     ) -> Array:
-        """(A,) for one observation, (N, A) for a batch. The last two are as for `predict`."""
+        """The probability of each action: (A,) for one observation, and (N, A) for a batch.
+
+        The actions must be a table. The other arguments are as for `predict`.
+        """
         as_table(self.spaces.actions, "`probabilities`")
         inputs, single = self._read(observations, action_masks, state, episode_start)
         probabilities = fetched(self.mixture.probabilities(inputs))
@@ -85,10 +90,14 @@ class Policy:
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[Any, Array | None]:
-        """(actions, state), with Stable-Baselines3's arguments. Without memory, the state is None.
+        """Return `(action, state)` for one observation or a batch, as Stable-Baselines3 does.
 
-        With memory, pass the state back in the next call, and `episode_start=True` (in a batch, a
-        flag for each) with an episode's first observation. The state holds the action too.
+        The action is drawn, or is the greedy one if `deterministic`. A policy that was trained with
+        masks needs `action_masks`, unless they are part of the observation.
+
+        Without memory, the state is None. With memory, pass it back in the next call, and pass
+        `episode_start=True` (in a batch, a flag for each) with an episode's first observation. The
+        state holds the action too.
         """
         inputs, single = self._read(observation, action_masks, state, episode_start)
         format, chosen, state = (
@@ -106,7 +115,7 @@ class Policy:
         return plain_actor(lambda states: self.mixture.act(self.format.decode(states), greedy, rng))
 
     def describe(self) -> str:
-        """Each component with its weight, newest first. Trees are printed as rules."""
+        """List each component with its weight, newest first. Trees are written as rules."""
         mixture = self.mixture
         parts = reversed(list(zip(mixture.weights[0], mixture.components, strict=True)))
         return "\n".join(
@@ -116,7 +125,7 @@ class Policy:
         )
 
     def save(self, path: PathLike) -> None:
-        """The policy alone, in a small file for `load_policy` and `evaluate.py`."""
+        """Save the policy alone, in a small file for `load_policy` and `vrcpi evaluate`."""
         if archive.is_resumable(path):
             raise UsageError(
                 f"{path} can be resumed, and a policy alone cannot. Give another name."

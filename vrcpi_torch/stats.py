@@ -17,6 +17,8 @@ SUCCESS = "success_rate"
 
 @dataclass(frozen=True)
 class Stats:
+    """What one iteration reports. The page on the dashboard explains these numbers."""
+
     iteration: int  # t
     env_steps: int  # so far, in all environments
     episodes: list[Episode]  # that ended in this iteration; none if the estimator abandons any
@@ -36,6 +38,7 @@ class Stats:
 
     @property
     def mean_return(self) -> float | None:
+        """The mean return of the episodes that ended in this iteration, or None if none did."""
         returns = [episode.total_reward for episode in self.episodes]
         return sum(returns) / len(returns) if returns else None
 

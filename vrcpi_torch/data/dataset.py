@@ -26,7 +26,7 @@ class Rows(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Rows as they are read: l_i = weights[i] * gains[i]. Gains are to be maximised."""
+    """Some rows of the dataset. The paper's l_i is `weights[i] * gains[i]`, to be maximised."""
 
     inputs: Inputs
     gains: Tensor  # (N, A), 0 for illegal actions
@@ -37,12 +37,14 @@ Labeller = Callable[[Tensors], tuple[Inputs, Tensor]]
 
 
 class Dataset(Resumable):
-    """A ring of weighted rows. A row's weight is its stored weight times one global scale.
+    """The rows that an oracle fits. Each has a state, a weight, and a gain for each action.
 
-    Stored weights never change, so their running sum is kept from the start and rows are drawn by
-    binary search. The scale is folded into them only when it has become tiny.
+    `len(dataset)` counts them. Once it is full, new rows replace the oldest.
     """
 
+    # A row's weight is its stored weight times one global scale. Stored weights never change, so
+    # their running sum is kept from the start and rows are drawn by binary search. The scale is
+    # folded into them only when it has become tiny.
     saved = ("_table", "_next", "_scale", "_evicted", "_added")
 
     def __init__(
@@ -70,6 +72,7 @@ class Dataset(Resumable):
 
     @property
     def weight(self) -> float:
+        """The sum of all rows' weights."""
         return (self._added - self._evicted) * self._scale
 
     @property
@@ -106,12 +109,12 @@ class Dataset(Resumable):
         table.used = min(self.capacity, len(self) + len(stored))
 
     def sample(self, count: int, rng: np.random.Generator) -> Batch:
-        """Rows drawn by weight. Each gets an equal share of the total, so sums are unbiased."""
+        """Draw a `Batch` of `count` rows by weight. Each then has an equal share of the total."""
         places = self._draw(count, rng)
         return self._read(places, self._table["weight"].new_full((count,), self.weight / count))
 
     def batches(self) -> Iterator[Batch]:
-        """Every row once, with its own weight, a few thousand at a time."""
+        """Give every row once, with its own weight, in a `Batch` of a few thousand at a time."""
         for start in range(0, len(self), CHUNK_ROWS):
             places = torch.arange(
                 start, min(start + CHUNK_ROWS, len(self)), device=self._table.device

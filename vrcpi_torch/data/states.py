@@ -64,13 +64,17 @@ class Leaf:
 
 
 class Inputs(NamedTuple):
-    """N states, ready for a policy."""
+    """A batch of states, as an oracle reads them. Nothing in it is standardised.
+
+    `codes` is None without categorical entries, and `masks` is None without masks.
+    """
 
     reals: Tensor  # (N, D) float32: the entries that are numbers, then the memory's summary
     codes: Tensor | None  # (N, C) int64: for each categorical entry, its place in one long one-hot
     masks: Tensor | None  # (N, A) bool: the legal actions
 
     def select(self, rows: Any) -> "Inputs":
+        """The states in these `rows`, which may be any index of a tensor."""
         reals, codes, masks = self
         return Inputs(
             reals[rows],
@@ -83,7 +87,12 @@ class Inputs(NamedTuple):
 
 
 class StateFormat:
-    """It gives `Inputs` on its `device`, so whatever reads through it computes there."""
+    """What the states of a run consist of.
+
+    `actions` is the number of actions, and `reals` is the number of real entries. `code_sizes` has
+    the number of values of each categorical entry, and `categories` is their sum. An entry with
+    over 4,096 values counts as several digits. All `Inputs` are on `device`.
+    """
 
     encoder: UserEncoder | None = None  # what the networks built on this format read it with
 
@@ -175,7 +184,10 @@ class StateFormat:
         return inputs._replace(reals=inputs.reals[:, : self.reals - self.remembered])
 
     def origins(self) -> list[float]:
-        """What has been subtracted from each of the `reals`."""
+        """What was subtracted from each of the observation's numbers, to fit it into a float32.
+
+        It is 0, except for values such as timestamps.
+        """
         numbers = (leaf for leaf in self.leaves if not leaf.sizes)
         return [each for leaf in numbers for each in leaf.origin or [0] * math.prod(leaf.shape)]
 
@@ -225,7 +237,7 @@ class StateFormat:
         return torch.cat([function(inputs.select(slice(i, i + chunk))) for i in starts], -2)
 
     def features(self, inputs: Inputs) -> Tensor:
-        """(N, reals + categories): the numbers, then the categorical entries one-hot."""
+        """The numbers, followed by the categorical entries one-hot: (N, reals + categories)."""
         if inputs.codes is None:
             return inputs.reals
         one_hot = inputs.reals.new_zeros(inputs.codes.shape[0], self.categories)

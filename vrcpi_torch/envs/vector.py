@@ -23,6 +23,8 @@ DEFAULT_TIME_LIMIT = 10_000
 
 
 class Episode(NamedTuple):
+    """An episode that has ended. It was `truncated` if a time limit ended it."""
+
     total_reward: float
     length: int
     truncated: bool

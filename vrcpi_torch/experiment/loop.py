@@ -23,6 +23,8 @@ from vrcpi_torch.tools import video
 
 @dataclass(frozen=True)
 class Summary:
+    """What `train` returns."""
+
     folder: Path
     config: Config
     env_steps: int

@@ -15,10 +15,15 @@ from vrcpi_torch.data.states import Inputs, StateFormat
 
 
 class Oracle(Resumable, ABC):
-    """A policy class Π and a way to optimise over it. A policy is a dict of tensors.
+    """A class of policies, and a way to fit one. A policy is a dict of tensors.
 
-    Subclasses write `fit` and `probabilities`. One that keeps state between calls also lists it in
-    `saved`. Masks and the floor on probabilities are applied for it.
+    A subclass writes `fit` and `probabilities`. It finds the `StateFormat` in `self.format`, its
+    settings in `self.config.options`, and a NumPy generator in `self.rng`. Masks and the floor on
+    probabilities are applied for it.
+
+    If it keeps state between calls, it names those attributes in `saved`, as in `saved = ("rng",
+    "weights")`, so that a run resumes exactly. They must exist once it is built, and may hold
+    tensors, NumPy arrays and generators, and plain values.
     """
 
     saved: ClassVar[tuple[str, ...]] = ("rng",)
@@ -28,30 +33,39 @@ class Oracle(Resumable, ABC):
 
     @abstractmethod
     def fit(self, dataset: Dataset) -> Tensors:
-        """A policy that nearly maximises Σ_i l_i·π(s_i). Its tensors must not change afterwards."""
+        """Return a policy π that nearly maximises the rows' sum of weight × gains·π(state).
+
+        Its tensors must not change afterwards.
+        """
 
     @abstractmethod
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
-        """(N, A), float32."""
+        """The probability that `policy` gives each action in each state: (N, A), float32."""
 
     def home(self) -> torch.device:
         return self.format.device
 
     def stack(self, policies: Sequence[Tensors]) -> Callable[[Inputs], Tensor]:
-        """A function that evaluates all K policies at once: (K, N, A)."""
+        """Return a function from `Inputs` to the probabilities of all K policies: (K, N, A).
+
+        Write this if you can do it faster than one by one.
+        """
         return lambda inputs: torch.stack([self.probabilities(each, inputs) for each in policies])
 
     def merge(self, policies: Sequence[Tensors], weights: Array) -> Tensors | None:
-        """The mixture of `policies` as one policy, if the class holds it."""
+        """Return the mixture of `policies`, whose `weights` add up to 1, as one policy.
+
+        Write this if your class holds such mixtures, as tables do. None keeps them apart.
+        """
         return None
 
     def describe(self, policy: Tensors) -> str:
-        """The policy in words, where that says anything."""
+        """The policy in words, for `Policy.describe`."""
         return f"{sum(tensor.numel() for tensor in policy.values()):,} numbers"
 
 
 def greedy(gains: Tensor, masks: Tensor | None) -> Tensor:
-    """All probability on the best legal actions of the last axis, shared evenly between ties."""
+    """Put all probability on the legal actions with the highest gain, evenly between ties."""
     if masks is not None:
         gains = gains.masked_fill(~masks, -torch.inf)
     best = gains == gains.amax(-1, keepdim=True)

@@ -32,6 +32,8 @@ STREAM = 2  # keeps these random numbers apart from training's and evaluation's
 
 @dataclass(frozen=True)
 class Certificate:
+    """The challenger's improvement `gap`, which is a lower bound on what is left to gain."""
+
     gap: float
     ci95: tuple[float, float]
     episodes: int  # in each half
@@ -47,7 +49,12 @@ def certify(
     restart: Restart | None = None,
     trust: Trust = False,
 ) -> Certificate:
-    """Episodes start as in training: from μ, if the policy's settings or `restart` give one."""
+    """Estimate how much the policy could still gain by a small change.
+
+    Half of the `episodes` fit a challenger, and the other half measure its improvement. They start
+    as in training, also where the policy's settings or `restart` give a restart distribution. `env`
+    and `trust` are as for `evaluate`. The actions must be a table.
+    """
     as_table(policy.format.kind, "A certificate")
     if episodes < 2 * ROUNDS:
         raise UsageError(f"A certificate needs {2 * ROUNDS} episodes or more, not {episodes}.")

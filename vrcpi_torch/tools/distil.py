@@ -39,10 +39,11 @@ def distil(
     seed: int = 0,
     trust: Trust = False,
 ) -> Policy:
-    """A policy of one network, or one tree of that `depth`, that imitates the mixture.
+    """Return a policy of one network, or of one tree of that `depth`, that imitates the mixture.
 
-    It plays `steps` steps on the policy's own environment, or on `env`. The teacher drives first
-    and the student later, so that it learns to mend its own slips.
+    It plays `steps` steps in `env`, or else in the policy's own environment. The mixture drives
+    first and the student later, so that the student learns to mend its own slips. `trust` is as for
+    `evaluate`.
     """
     if kind not in ROUNDS:
         raise UsageError(f"A policy cannot be distilled into {kind!r}. {suggestion(kind, ROUNDS)}")

@@ -77,7 +77,13 @@ def require_exporter(path: PathLike) -> Path:
 
 
 def export(policy: Policy, path: PathLike) -> dict[str, Tensor]:
-    """Write the format that the suffix names. Returns an example of each input, by name."""
+    """Write the policy as a program that runs without this package.
+
+    The suffix of `path` chooses the format: `.onnx`, or `.pt2` for `torch.export`. The program
+    takes a batch of observations. It gives the probabilities of a table's actions, or else the
+    greedy action. A `.pt` file is what `Policy.save` writes. The result is an example of each of
+    the program's inputs, by name.
+    """
     path, examples = require_exporter(path), _examples(policy)
     if path.suffix.lower() == ".pt":
         policy.save(path)
