@@ -179,6 +179,15 @@ def test_frozen_parts_stay_and_are_held_once_while_the_others_learn():
     assert agent.algorithm.estimator.critic.q.optimiser.average["state/seen"] == 48
 
 
+def test_a_model_that_the_user_keeps_is_left_as_it_was():
+    kept = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3))
+    before = deepcopy(kept.state_dict())
+    agent = agent_for("CartPole-v1", TINY, encoder=lambda _: kept).learn(1)
+    assert kept.training
+    assert_identical(kept.state_dict(), before)
+    assert agent.policy.mixture.components[0]["state/1.num_batches_tracked"] == 2
+
+
 def test_dropout_draws_anew_in_each_step_and_never_in_a_prediction():
     masks = []
 

@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -188,7 +189,7 @@ def _built(given: UserEncoder, space: Any) -> nn.Module:
             "encoder= takes the class of an nn.Module, not an instance, and builds it as "
             "MyEncoder(observation_space). Give any other arguments defaults."
         )
-    return module
+    return deepcopy(module)  # it may hold a model that the user keeps, or has given the critic too
 
 
 def _learners(module: nn.Module) -> list[nn.Module]:
