@@ -30,7 +30,7 @@ class Gaussians:
         return torch.cat([means, deviations + 1], -1)
 
     def cooling(self, factor: float) -> tuple[Tensor, Tensor]:
-        shift = torch.tensor([0, -math.log(factor)]).repeat_interleave(self.axes)
+        shift = torch.tensor([0, -math.log(factor) / 2]).repeat_interleave(self.axes)
         return torch.ones(self.outputs), shift
 
     def noise(self, count: int, rng: np.random.Generator) -> Array:
