@@ -17,6 +17,7 @@ from vrcpi_torch.errors import UsageError
 from vrcpi_torch.system.devices import fetched
 
 MOST_ACTIONS = 4096
+CHASM = 6  # from one rank's mean regret to the next. Ordinary tasks stay below 4.
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +118,7 @@ class Table(ActionKind):
     ) -> tuple[Tensor, ...]:
         """Costs. Neither a constant in a row nor a common factor changes which policy is best."""
         gains = centred(gains, masks)
-        return (-gains / mean_gain(gains).clamp(min=1e-35),)
+        return (-gains / gain_unit(gains, masks).clamp(min=1e-35),)
 
     def loss(
         self,
@@ -178,3 +179,14 @@ def centred(values: Tensor, masks: Tensor | None) -> Tensor:
 def mean_gain(gains: Tensor) -> Tensor:
     """The mean over the rows of ‖l‖∞."""
     return gains.abs().amax(1).mean()
+
+
+def gain_unit(gains: Tensor, masks: Tensor | None) -> Tensor:
+    """The `mean_gain` of centred rows. But where a chasm parts the better actions from the
+    worse, it is half the range of the better, whose differences a penalty must not drown."""
+    some = slice(max(128, 2**16 // gains.shape[1]))  # sorting is slow
+    legal = gains[some] if masks is None else gains[some].masked_fill(~masks[some], -torch.inf)
+    regrets = (legal.amax(1, keepdim=True) - legal).sort(1).values
+    by_rank = regrets.nan_to_num(posinf=0).cummax(1).values.mean(0)  # illegal: as the worst legal
+    before_chasm = (by_rank > 0) & (by_rank.roll(-1) > CHASM * by_rank)
+    return (by_rank / 2).where(before_chasm, torch.inf).min().minimum(mean_gain(gains))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.actions.factored import Factored
-from vrcpi_torch.actions.table import as_table, centred, mean_gain
+from vrcpi_torch.actions.table import as_table, centred, gain_unit
 from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.config import Config, CriticConfig, NeuralConfig, OracleConfig, TreeConfig
 from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_dataset
@@ -90,7 +90,8 @@ def _student(dataset: Dataset, kind: str, depth: int, rng: np.random.Generator) 
     if dataset.q is not None:
         return STUDENT
     # With gains ln π and an entropy term of 1, the best answer is π.
-    return replace(STUDENT, tau=1 / max(float(mean_gain(dataset.sample(8192, rng).gains)), 1e-6))
+    inputs, gains, _ = dataset.sample(8192, rng)
+    return replace(STUDENT, tau=1 / max(float(gain_unit(gains, inputs.masks)), 1e-6))
 
 
 @dataclass(frozen=True)
