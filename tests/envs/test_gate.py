@@ -14,7 +14,7 @@ from tests import zoo
 from tests.support import agent_for, assert_identical, environments
 from vrcpi_torch import VRCPI, UsageError, load_policy
 from vrcpi_torch.actions.table import Table
-from vrcpi_torch.checkpoints.migrations.spaces import migrate
+from vrcpi_torch.checkpoints.migrations import migrate_spaces
 from vrcpi_torch.config import EnvConfig
 from vrcpi_torch.envs.layout import leaves_of
 from vrcpi_torch.envs.source import EnvSource
@@ -258,7 +258,7 @@ def test_a_stored_run_keeps_its_layout_and_goes_on_without_masks():
         "actions": stored["actions"]["table"],
         "factors": stored["actions"]["factors"],
     }
-    migrate(record)
+    migrate_spaces(record["spaces"])
     source = EnvSource(EnvConfig(), lambda: zoo.Bit(space, values))
     envs = Environments(source, 1, np.random.default_rng(0), Spaces.restored(record["spaces"]))
     envs.reset(np.arange(1))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vrcpi_torch.checkpoints import archive
 from vrcpi_torch.checkpoints.archive import Damaged, Record
 from vrcpi_torch.checkpoints.history import continues
-from vrcpi_torch.checkpoints.migrations import runs
+from vrcpi_torch.checkpoints.migrations import UNRECORDED, best_stands
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.system.files import BEST, LAST, PathLike
 from vrcpi_torch.system.locks import locked
@@ -42,7 +42,7 @@ def served(path: PathLike) -> Checkpoint:
         return last
     best, beaten_by = Checkpoint.at(folder / BEST), last.record.get("beaten_by")
     history = best.record.get("history", {})
-    if beaten_by == runs.UNRECORDED and runs.best_stands(folder, best.record, last.record):
+    if beaten_by == UNRECORDED and best_stands(folder, best.record, last.record):
         return best
     is_later = continues(history, last.record.get("history", {}))
     return best if is_later or beaten_by == history else last

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from vrcpi_torch.checkpoints.migrations.early import with_later_settings
+from vrcpi_torch.checkpoints.migrations import with_later_settings
 from vrcpi_torch.config import SECTIONS, Config
 from vrcpi_torch.config.text import from_yaml
 from vrcpi_torch.errors import UsageError

@@ -1,7 +1,0 @@
-"""What format 4 changes in the settings."""
-
-from typing import Any
-
-
-def migrate(record: dict[str, Any]) -> None:
-    """In place."""
