@@ -9,6 +9,7 @@ from tests.support import ROOT
 # For each example: the steps of a brief run, and a score that an untrained policy does not reach.
 BRIEF = {
     "custom_encoder": (5000, 3),
+    "stock_keeping": (4000, 80),
 }
 
 

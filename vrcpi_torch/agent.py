@@ -23,6 +23,7 @@ from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.policy import Policy
+from vrcpi_torch.starts.trial import try_out
 from vrcpi_torch.stats import Stats
 from vrcpi_torch.system import devices
 from vrcpi_torch.system.files import LAST, PathLike
@@ -52,8 +53,8 @@ class VRCPI:
     `env` is a Gymnasium id, an environment, a vector environment, or a function that makes one.
     `oracle` is a name or your own subclass of `Oracle`. `restart` gives μ-reset: options for
     `reset`, or a function `(env, rng) -> (observation, info)`. `encoder` is your own `nn.Module`
-    class, built as `encoder(observation_space)`. The keywords override `config`, which has every
-    setting.
+    class, built as `encoder(observation_space)`. `start_from` is a run or a file with the first
+    policy, and `data` has logged steps. The keywords override `config`, which has every setting.
     """
 
     @explains_keywords
@@ -70,6 +71,9 @@ class VRCPI:
         oracle: str | type[Oracle] | None = None,
         encoder: UserEncoder | None = None,
         restart: Restart | dict[str, Any] | None = None,
+        start_from: PathLike | None = None,
+        trust: bool | None = None,
+        data: PathLike | None = None,
         device: str | None = None,
         memory: bool | None = None,
         info_keys: list[str] | None = None,
@@ -85,6 +89,9 @@ class VRCPI:
             estimator=estimator,
             oracle=oracle,
             encoder=encoder,
+            start_from=start_from,
+            trust=trust,
+            data=data,
             device=device,
             memory=memory,
             info_keys=info_keys,
@@ -138,6 +145,8 @@ class VRCPI:
 
     def iterate(self) -> Stats:
         """Take one iteration, and return its `Stats`."""
+        if self.env_steps == 0 and self.algorithm.anchor:
+            try_out(self.algorithm)
         try:
             stats = self.algorithm.iterate()
         except Diverged:
@@ -224,7 +233,8 @@ class VRCPI:
             if env not in (None, config.env.id) and task not in (None, agent.envs.task):
                 warnings.warn(
                     f"{agent.envs.task} is not {task}, and the agent goes on with the old task's "
-                    "replay and critic. If the tasks really differ, a new run learns better.",
+                    "replay and critic. If the tasks really differ, begin a new run with "
+                    "start_from=, which learns better.",
                     stacklevel=4,
                 )
             agent.envs.load_state_dict(learner["envs"])

@@ -7,6 +7,7 @@ import numpy as np
 
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import AlgoConfig
+from vrcpi_torch.data.anchor import Anchor
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
@@ -36,9 +37,13 @@ class Algorithm(Resumable):
         self.config, self.estimator, self.oracle, self._rng = config, estimator, oracle, rng
         self._envs, self.t = envs, 0
         self.dataset = estimator.empty_dataset()  # D_0
-        self.policy = Mixture.uniform(oracle, config.floor)  # π_1 = π_0
-        self.result = self.policy  # what Option 1 or 2 would return now
         self._least_advantage: float | None = None
+        self.begin_with(Mixture.uniform(oracle, config.floor))
+
+    def begin_with(self, policy: Mixture) -> None:
+        self.policy = policy  # π_1 = π_0
+        self.result = policy  # what Option 1 or 2 would return now
+        self.anchor = Anchor(policy) if policy.components else None
 
     def iterate(self) -> Stats:
         """If a rollout raises, everything stands as it did before the call."""
@@ -51,8 +56,10 @@ class Algorithm(Resumable):
         dataset.decay(1 - lam)
         dataset.add(rows)
         with watch.timing("oracle"):
+            self.anchor = self.anchor if self.anchor and self.anchor.holds(self.t) else None
+            read = self.anchor.view(dataset, self.t, self._rng) if self.anchor else dataset
             # Until some row has weight, every policy is as good as any other.
-            candidate = self.oracle.fit(dataset) if dataset.weight else None
+            candidate = self.oracle.fit(read) if dataset.weight else None
         with watch.timing("mixture"):
             self.policy = policy.mixed_with(candidate, eta, config.prune)
             improvement = measure_improvement(dataset, policy, candidate, competes, self._rng)
@@ -90,9 +97,13 @@ class Algorithm(Resumable):
 
     def state_dict(self) -> dict[str, Any]:
         mixtures = {"policy": self.policy.state_dict(), "result": self.result.state_dict()}
+        if anchor := self.anchor:
+            mixtures["anchor"] = anchor.policy.state_dict() | {"halved_after": anchor.halved_after}
         return super().state_dict() | mixtures
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.policy = self.policy.restored(state["policy"])
         self.result = self.result.restored(state["result"])
+        if anchor := state.get("anchor"):
+            self.anchor = Anchor(self.policy.restored(anchor), anchor["halved_after"])

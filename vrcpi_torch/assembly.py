@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from vrcpi_torch.algorithm import Algorithm
 from vrcpi_torch.config import Config, CriticConfig, TreeConfig
 from vrcpi_torch.config.by_space import AXES, REALS, SPACE_DEFAULTS
 from vrcpi_torch.data.states import UserEncoder
+from vrcpi_torch.envs.atari import with_atari_preset
 from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Environments
@@ -19,7 +21,9 @@ from vrcpi_torch.estimators.catalogue import build_estimator
 from vrcpi_torch.networks.placement import choose_device
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.catalogue import build_oracle, config_for
+from vrcpi_torch.starts.head_start import give_head_start, saved_policy
 from vrcpi_torch.system.imports import require_extra
+from vrcpi_torch.system.threads import torch_threads
 
 
 class Learner(NamedTuple):
@@ -59,8 +63,11 @@ def assemble(
     if isinstance(config.oracle, TreeConfig):
         require_extra("sklearn", "tree", "oracle=tree")
     config = replace(config, env=source.config)
+    config = with_atari_preset(config) if spaces is None else config
     source = replace(source, config=config.env)  # with what the oracle implies
-    for_envs, for_estimator, for_oracle, for_loop = np.random.default_rng(config.seed).spawn(4)
+    saved = saved_policy(config, own_oracle, own_encoder) if spaces is None else None
+    streams = np.random.default_rng(config.seed).spawn(5)
+    for_envs, for_estimator, for_oracle, for_loop, for_start = streams
     envs = Environments(source, config.env.count, for_envs, spaces, config.memory)
     with ExitStack() as on_error:
         on_error.callback(envs.close)
@@ -75,5 +82,9 @@ def assemble(
             build_oracle(config.oracle, format, for_oracle, own_oracle),
             for_loop,
         )
+        if spaces is None and (saved or config.data):
+            build = partial(build_oracle, format=format, rng=for_start, own=own_oracle)
+            with torch_threads(config.threads):
+                give_head_start(algorithm, config, saved, build, for_start)
         on_error.pop_all()
     return Learner(config, envs, algorithm, device)

@@ -92,3 +92,9 @@ def test_text_stays_text_through_a_file(tmp_path, only_given):
     again = compose_config({"config": "saved.yaml"})
     assert again == Config.from_dict(from_yaml(text)) == config
     assert again.with_defaults(BOX).algo.gamma == (0.97 if only_given else 0.995)
+
+
+def test_a_run_that_was_stored_with_the_former_default_grid_is_the_same_run():
+    stored = Config.from_dict(Config.from_dict({"env.grid": 5}).to_dict())
+    assert frozen_changes(stored, Config()) == []
+    assert frozen_changes(stored, Config.from_dict({"env.grid": 7})) == ["env.grid"]

@@ -181,5 +181,5 @@ def test_every_setting_that_is_advised_exists():
 def test_loading_onto_another_task_is_not_silent():
     tiny("FrozenLake-v1").save("agent.pt")
     VRCPI.load("agent.pt", lambda: gym.make("FrozenLake-v1"))
-    with pytest.warns(UserWarning, match="is_slippery=False.*old task's replay"):
+    with pytest.warns(UserWarning, match="is_slippery=False.*old task's replay.*start_from="):
         VRCPI.load("agent.pt", lambda: gym.make("FrozenLake-v1", is_slippery=False))

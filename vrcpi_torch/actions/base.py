@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from torch import Tensor
 
+from vrcpi_torch.actions.layout import Part
 from vrcpi_torch.arrays import Array
 
 Numbers = TypeVar("Numbers", Array, Tensor)
@@ -69,6 +70,19 @@ class ActionKind(ABC):
     @abstractmethod
     def elements(self, actions: Array) -> list[Any]:
         """The same, one by one."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence[Part]:
+        """The arrays of an action in the environment's space."""
+
+    @abstractmethod
+    def from_parts(self, arrays: Sequence[Array]) -> Array:
+        """The reverse of `batch`, from each part as (N, entries). A grid takes the nearest."""
+
+    def as_given(self, masks: Array) -> Array:
+        """The reverse of `masks`."""
+        return masks
 
     @abstractmethod
     def masks(self, given: Array) -> Array | None:

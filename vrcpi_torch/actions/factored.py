@@ -4,7 +4,7 @@ A mixture of such policies does not draw its axes independently. So it keeps its
 draws one of them, and adds up their joint densities.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -15,7 +15,7 @@ from torch import Tensor
 from vrcpi_torch.actions.base import ActionKind, ActionValues, Choice, Mixed, between, sample_rows
 from vrcpi_torch.actions.box import Gaussians
 from vrcpi_torch.actions.heads import Heads
-from vrcpi_torch.actions.layout import Layout
+from vrcpi_torch.actions.layout import Layout, Part
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.system.devices import fetched, sent
 
@@ -76,6 +76,14 @@ class Factored(ActionKind):
 
     def _arrays(self, actions: Array) -> list[Array]:
         return [array.numpy() for array in self.layout.arrays(torch.from_numpy(actions))]
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return self.layout.parts
+
+    def from_parts(self, arrays: Sequence[Array]) -> Array:
+        pairs = sorted(zip(self.parts, arrays, strict=True), key=lambda pair: pair[0].is_real)
+        return np.hstack([part.axes(values) for part, values in pairs], dtype=np.float32)
 
     def masks(self, given: Array) -> Array | None:
         return given if given.shape[1] == len(self) else None

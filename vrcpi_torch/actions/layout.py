@@ -11,6 +11,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from vrcpi_torch.arrays import Array
 from vrcpi_torch.errors import UsageError
 
 LARGEST_BOUND = 1e30  # people write the largest float for "no bound"
@@ -76,6 +77,12 @@ class Part:
         else:
             values = low + axes.long()
         return values.to(getattr(torch, self.dtype)).reshape(axes.shape[0], *self.shape)
+
+    def axes(self, values: Array) -> Array:
+        """The reverse of `values`, for (N, entries)."""
+        low, high = self._ends.numpy()
+        spans = np.where(high > low, high - low, 1)
+        return np.asarray(2 * (values - low) / spans - 1 if self.is_real else values - low)
 
     @cached_property
     def _ends(self) -> Tensor:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -75,6 +76,22 @@ class Table(ActionKind):
     def elements(self, actions: Array) -> list[Any]:
         batch = self.batch(actions)
         return batch.tolist() if self.plain else [batch[i, ...] for i in range(len(batch))]
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        low, high = (tuple(self.table[end].ravel().tolist()) for end in (0, -1))
+        return [Part((), self.table.shape[1:], self.table.dtype.name, low, high)]
+
+    def from_parts(self, arrays: Sequence[Array]) -> Array:
+        axes = map(np.unique, self.table.reshape(len(self), -1).T.astype(float))
+        borders = ((points[1:] + points[:-1]) / 2 for points in axes)
+        nearest = tuple(map(np.searchsorted, borders, arrays[0].T))
+        return np.asarray(np.ravel_multi_index(nearest, self.factors))
+
+    def as_given(self, masks: Array) -> Array:
+        joint, axes = masks.reshape(-1, *self.factors), range(1, 1 + len(self.factors))
+        apart = np.hstack([joint.any(tuple(set(axes) - {axis})) for axis in axes])
+        return apart if np.all(self.masks(apart) == masks) else masks
 
     def playable(self, masks: Array) -> bool:
         return bool(masks.any(1).all())

@@ -12,6 +12,7 @@ from vrcpi_torch.cli.options import EvaluateOptions
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.policy import Policy
+from vrcpi_torch.starts.recording import record
 from vrcpi_torch.system.files import replacing, require_suffix, write_text
 from vrcpi_torch.theory.bounds import lemma_4, lemma_7
 from vrcpi_torch.tools import video
@@ -22,6 +23,7 @@ def run(words: Sequence[str]) -> int:
     options = read_options(EvaluateOptions, words)
     output = require_suffix(options.output, ".json") if options.output else None
     clip = require_suffix(options.video, ".gif") if options.video else None
+    logs = require_suffix(options.record, ".npz") if options.record else None
     policy, trust = open_policy(options, words)
     source = policy.source(trust, restarts=options.certify)
     if (options.d_infinity or options.c_infinity) and not options.certify:
@@ -48,6 +50,10 @@ def run(words: Sequence[str]) -> int:
         results["certificate"] = _certify(policy, trust, options)
     if output:
         write_text(output, json.dumps(results, indent=2) + "\n")
+    if logs:
+        record(
+            policy, logs, None, options.episodes, evaluation.greedy_is_better, options.seed, trust
+        )
     if clip:
         with replacing(clip) as draft:
             draft.write_bytes(

@@ -97,6 +97,8 @@ def page(name: str) -> str:
             lines.append(
                 textwrap.fill(meaning, 100, initial_indent=start, subsequent_indent=" " * 34)
             )
+    for title, values in _by_space() if name == "train" else ():
+        lines += ["", title, *textwrap.wrap(values, 100)]
     return "\n".join(lines)
 
 
@@ -111,15 +113,25 @@ def markdown() -> str:
                 f"| `{key}` | `{_typed(default)}` | {meaning.replace('|', '&#124;')} |"
                 for key, default, meaning in section.explained()
             ]
+    for title, values in _by_space():
+        lines += ["", f"## {title}", "", values]
     return "\n".join(lines) + "\n"
+
+
+def _by_space() -> list[tuple[str, str]]:
+    pairs = config.SPACE_DEFAULTS.items()
+    return [(f"Training with {name}", f"{_other_defaults(values)}.") for name, values in pairs]
+
+
+def _other_defaults(values: dict[str, Any]) -> str:
+    return f"The defaults become `{' '.join(f'{key}={value}' for key, value in values.items())}`"
 
 
 def _implied(section: type[Section]) -> str:
     if not (issubclass(section, PartConfig) and section.implies):
         return ""
-    values = " ".join(f"{key}={value}" for key, value in section.implies.items())
     steps = f", with {section.steps_factor} times the steps" * (section.steps_factor > 1)
-    return f"The defaults become `{values}`{steps}."
+    return f"{_other_defaults(section.implies)}{steps}."
 
 
 def _typed(value: Any) -> str:

@@ -20,6 +20,9 @@ class CheckpointOptions(Section):
 class EvaluateOptions(CheckpointOptions):
     output: str | None = setting(None, "The results are written to this JSON file.")
     video: str | None = setting(None, "One episode is saved as this GIF. That needs no display.")
+    record: str | None = setting(
+        None, "As many episodes of the better mode are written to this `.npz` file, for `data=`."
+    )
     render: bool = setting(False, "One episode is shown in a window.")
     describe: bool = setting(False, "The mixture's policies are listed, and trees shown as rules.")
     certify: bool = setting(False, "Fresh episodes estimate how much is left to gain nearby.")

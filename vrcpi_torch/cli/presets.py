@@ -10,11 +10,11 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 
+from vrcpi_torch.config.text import CONF
+from vrcpi_torch.envs.atari import has_own_frames
 from vrcpi_torch.envs.names import means, suite_of
 from vrcpi_torch.errors import UsageError, suggestion
 
-# A wheel has the folder inside the package, and a clone has it at the top.
-CONF = next(path for up in Path(__file__).parents[1:3] if (path := up / "conf").is_dir())
 GROUPS = ("env", "estimator", "oracle", "preset", "algo")
 
 
@@ -51,11 +51,8 @@ class Presets:
         """An id gets its own preset, as CartPole-v1 does, or else that of its suite."""
         if preset := next((each for each in self.of("env") if means(each, name)), None):
             return preset
-        suite, kwargs = suite_of(name), own.get("env.kwargs")
-        kwargs = kwargs if isinstance(kwargs, dict) else {}
-        own_frames = kwargs.get("obs_type") == "ram" or kwargs.get("frameskip", 1) != 1
-        if suite == "Atari" and (own_frames or "env.wrappers" in own):
-            return None  # the preset's wrappers would not fit
+        if (suite := suite_of(name)) == "Atari" and has_own_frames(own):
+            return None
         return self.find("env", suite or name.rpartition("/")[0])
 
     def merged(self, chosen: Mapping[str, str | None], file: Any, words: Any) -> Any:

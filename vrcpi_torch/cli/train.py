@@ -44,9 +44,10 @@ def run(words: Sequence[str]) -> int:
 
 def _begin(values: dict[str, Any]) -> Summary:
     """The command of a run that was cut short goes on with it."""
-    with closing(VRCPI(config=compose_run(values))) as agent:
-        config, folder = agent.config, run_folder.of(agent.config).expanduser()
-        if config.run_dir is None or not run_folder.holds_run(folder):
+    config = compose_run(values)
+    folder = run_folder.of(config).expanduser()
+    if config.run_dir is None or not run_folder.holds_run(folder):
+        with closing(VRCPI(config=config)) as agent:
             return train(agent)
     _require_unfinished(folder, config)
     return resume(folder, lambda _: config, trust=True)  # the user has typed every name

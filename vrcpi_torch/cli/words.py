@@ -13,7 +13,8 @@ from vrcpi_torch.cli.presets import Presets
 from vrcpi_torch.errors import UsageError
 
 # Paths are taken as typed, since the grammar refuses spaces, commas, `=` and accents.
-PATHS = {"run_dir", "resume", "config", "checkpoint", "output", "video"}
+PATHS = {"run_dir", "resume", "config", "checkpoint", "output", "video", "record"}
+PATHS |= {"start_from", "data"}
 PATHS |= {"--config-dir", "--config-name"}
 SHORT_FLAGS = {"-cd": "--config-dir", "-cn": "--config-name"}
 
@@ -54,7 +55,7 @@ def choices(words: Sequence[str]) -> dict[str, list[str]]:
     """For each key, the texts of the values that a sweep gives it."""
     options = {}
     for key, text in pairs(words):
-        if key == "config" and not Path(text).exists():
+        if key in ("config", "start_from", "data") and not Path(text).exists():
             options[key] = text.split(",")
         elif key in PATHS or not (override := _override(key, text)).is_sweep_override():
             options[key] = [text]

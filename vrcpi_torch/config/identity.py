@@ -3,13 +3,14 @@
 from typing import Any
 
 from vrcpi_torch.config.by_space import SPACE_DEFAULTS
+from vrcpi_torch.config.parts import LISTED
 from vrcpi_torch.config.run import Config
 from vrcpi_torch.config.validation import overridden
 
 # What learning does not depend on, so that a resumed run may change it.
 ADJUSTABLE = (
     *("steps", "run_dir", "checkpoint_every", "target_return", "max_seconds", "device"),
-    *("env.backend", "env.workers", "env.info_keys", "evaluation."),
+    *("trust", "env.backend", "env.workers", "env.info_keys", "evaluation."),
 )
 
 
@@ -21,7 +22,8 @@ def frozen(config: Config) -> dict[str, Any]:
 def frozen_changes(saved: Config, asked: Config) -> list[str]:
     """What makes `asked` another run, whichever defaults its spaces will choose."""
     old = frozen(saved)
-    readings = (asked, *map(asked.with_defaults, SPACE_DEFAULTS.values()))
+    # Before format 4, every run had a grid.
+    readings = (asked, *map(asked.with_defaults, [*SPACE_DEFAULTS.values(), LISTED]))
     changes = ([k for k, v in frozen(each).items() if old.get(k) != v] for each in readings)
     return min(changes, key=len)
 

@@ -40,6 +40,15 @@ class Config(Section):
         False, "The policy also sees a summary of its episode's earlier observations and actions."
     )
     run_dir: str | None = setting(None, "The run is kept here, or else in a new folder in `runs/`.")
+    start_from: str | None = setting(
+        None, "The first policy is the one in this run's folder or checkpoint file."
+    )
+    trust: bool = setting(False, "The modules that `start_from` names may be imported.")
+    data: str | None = setting(
+        None,
+        "These logged steps, an `.npz` file or a local Minari dataset, give the first policy and "
+        "feed the critic.",
+    )
     checkpoint_every: int | None = setting(
         None, "The run is saved every this many steps, or else about every 30 seconds.", POSITIVE
     )

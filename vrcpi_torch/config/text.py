@@ -1,11 +1,15 @@
 """Settings as YAML that reads back the same, whether by `config=` or by `from_yaml`."""
 
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from vrcpi_torch.config.run import Config
 from vrcpi_torch.config.validation import overridden
+
+# The presets. A wheel has their folder inside the package, and a clone has it at the top.
+CONF = next(path for up in Path(__file__).parents[1:3] if (path := up / "conf").is_dir())
 
 
 class _Writer(yaml.SafeDumper):

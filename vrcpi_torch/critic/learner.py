@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import QFunctionConfig
 from vrcpi_torch.critic.bonus import Bonus
@@ -21,6 +22,9 @@ from vrcpi_torch.networks.scaling import standardise
 from vrcpi_torch.system.devices import fetched, sent
 
 COMPONENTS_DRAWN = 6  # to stand for π_t in a round's targets
+STEPS_A_FIT, MOST_FITS = 64, 20  # when it catches up
+READ_AT_ONCE = 1024  # steps, to bound the memory
+LEAST_CHANCE = 0.02  # of a logged action, which was taken however unlikely the policy finds it
 SCALE_RATE = 0.2  # at which the outputs' scales follow the targets'
 
 
@@ -55,6 +59,23 @@ class Critic(Resumable):
         self.q.moments.update(self.q.format.decode(steps.states).reals)
         self.bonus.observe(steps)
         return self.replay.add(steps)
+
+    def catch_up(self, steps: Steps, policy: Mixture, logged: bool = False) -> None:
+        """Learn from steps that came outside an iteration.
+
+        In `logged` ones, the policy's chances stand in for those of whoever played.
+        """
+        for start in range(0, len(steps.times), READ_AT_ONCE):
+            part = Steps(*(column[start : start + READ_AT_ONCE] for column in steps))
+            self.remember(part._replace(chances=self._chances(part, policy)) if logged else part)
+        for _ in range(min(len(steps.times) // STEPS_A_FIT, MOST_FITS)):
+            self.fit(policy)
+
+    def _chances(self, steps: Steps, policy: Mixture) -> Array:
+        q, inputs = self.q, self.q.format.decode(steps.states)
+        pi = policy.estimate(inputs, COMPONENTS_DRAWN, self._rng)
+        reading = q.read(q.standardised(inputs), sent(steps.actions, pi.device), pi, self._rng)
+        return fetched(reading.chances).clip(min=LEAST_CHANCE)
 
     def fit(self, policy: Mixture) -> float:
         """Returns the share of the targets' variance that Q had missed."""

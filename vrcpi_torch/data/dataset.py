@@ -1,5 +1,6 @@
 """D_t: rows (s_i, l_i) such that Σ_i l_i·π(s_i) estimates <∇V(π_t), π> for every policy π."""
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -120,6 +121,19 @@ class Dataset(Resumable):
                 start, min(start + CHUNK_ROWS, len(self)), device=self._table.device
             )
             yield self._read(places, self._table["weight"][places] * self._scale)
+
+    def seen_through(
+        self, change: Callable[[Inputs, Tensor], Tensor], q: ActionValues | None
+    ) -> "Dataset":
+        """The same rows with other gains, for reading only."""
+
+        def label(fields: Tensors) -> tuple[Inputs, Tensor]:
+            inputs, gains = self._label(fields)
+            return inputs, change(inputs, gains)
+
+        view = copy.copy(self)
+        view._label, view.q = label, q
+        return view
 
     def effective_size(self, rng: np.random.Generator) -> float:
         """(Σw)² / Σw², estimated from rows drawn by weight, whose mean weight is Σw² / Σw."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import groupby
 from typing import Any, Protocol
 
 import numpy as np
@@ -70,6 +71,11 @@ class Mixture:
             weights *= total / weights.sum()
         both = np.stack([weights, np.append(previous, 0)])
         return replace(self, components=(*components, policy), weights=both, pruned=pruned)
+
+    def as_first(self) -> "Mixture":
+        """π_t as a new run's π_1 and π_0."""
+        components, weights = self._compact()
+        return replace(self, components=(*components,), weights=np.stack([weights] * 2), pruned=0.0)
 
     def _compact(self) -> tuple[Sequence[Tensors], Array]:
         """π_t in as few components as its class allows."""
@@ -139,7 +145,12 @@ class Mixture:
 
     @cached_property
     def _stack(self) -> Callable[[Inputs], Tensor]:
-        return self.policy_class.stack(self.components)
+        """The components that a run starts from may have other sizes than its own."""
+        alike = groupby(self.components, lambda each: [x.shape for x in each.values()])
+        first, *others = (self.policy_class.stack(list(group)) for _, group in alike)
+        return (
+            (lambda inputs: torch.cat([f(inputs) for f in (first, *others)])) if others else first
+        )
 
     @cached_property
     def shares(self) -> Array:
@@ -150,7 +161,7 @@ class Mixture:
     @cached_property
     def _sent_shares(self) -> tuple[Tensor, Tensor]:
         shares = sent(self.shares, self.format.device).float()
-        return shares[:, :-1].contiguous(), shares[:, -1:, None]
+        return shares[:, :-1].contiguous(), shares[:, -1:, None].contiguous()
 
     def state_dict(self) -> dict[str, Any]:
         weights = torch.from_numpy(self.weights)

@@ -11,6 +11,7 @@ from vrcpi_torch.actions.table import as_table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import AlgoConfig
+from vrcpi_torch.critic.learner import Critic
 from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_dataset
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import StateFormat
@@ -20,6 +21,8 @@ from vrcpi_torch.system.stopwatch import Stopwatch
 
 
 class Estimator(Resumable, ABC):
+    critic: Critic | None = None
+
     def __init__(
         self, envs: Environments, format: StateFormat, algo: AlgoConfig, rng: np.random.Generator
     ) -> None:

@@ -22,6 +22,7 @@ from vrcpi_torch.system.stopwatch import Stopwatch
 
 class CriticEstimator(Estimator):
     saved = ("rng", "critic")
+    critic: Critic
 
     def __init__(
         self,

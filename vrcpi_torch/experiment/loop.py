@@ -76,6 +76,9 @@ class Run:
         evaluation_due = EverySteps(config.evaluation.every or fifth, start)
         by_steps = EverySteps(config.checkpoint_every, start) if config.checkpoint_every else None
         save_due, out_of_time = by_steps or save_timer(0), Timer(config.max_seconds)
+        if agent.env_steps == 0 and agent.algorithm.anchor:  # so that best.pt is never worse
+            self._evaluate(log)
+            log.write()
         ending = log.complete
         while not ending:
             stats = agent.iterate()

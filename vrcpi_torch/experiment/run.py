@@ -82,7 +82,7 @@ def _load(file: Path, change: Callable[[Config], Config], trust: Trust, quiet: b
     if changed := frozen_changes(saved, config):
         raise UsageError(
             f"{changed[0]} differs from the saved run's, and would make it another run. Leave it "
-            "out, or begin a new run."
+            "out, or begin a new run from this one with start_from=."
         )
     settings = continued(saved, config).to_dict()
     agent = VRCPI.from_record(checkpoint.record | {"config": settings}, trust=trust)

@@ -11,6 +11,7 @@ from vrcpi_torch.networks.encoder import Encoder
 LARGEST_INPUT = 10.0  # in standard deviations
 WILD = 50  # times the range of the other values. Such a value does not count in the moments,
 WILD_SHARE = 0.05  # unless more than this share of a batch are as far out
+ADOPTED = 20  # batches, as which a stored policy's moments count
 
 
 def standardise(inputs: Inputs, scaling: Tensors) -> Inputs:
@@ -28,6 +29,12 @@ class InputMoments(Resumable):
         self._mean = torch.zeros(1, format.reals, dtype=torch.float64, device=format.device)
         self._variance = self._mean.clone()
         self.scaling: Tensors = {"shift": self._mean.float(), "scale": self._mean.float()}
+
+    def adopt(self, scaling: Tensors) -> None:
+        """Go on from the moments that gave this `scaling`."""
+        scale, self._batches = scaling["scale"].double(), int(scaling.get("batches", ADOPTED))
+        variance = scaling.get("variance", torch.where(scale > 0, scale**-2, 0))
+        self._mean, self._variance = scaling["shift"].double(), variance.double()
 
     def update(self, reals: Tensor) -> None:
         self._batches += 1

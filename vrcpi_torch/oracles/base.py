@@ -42,6 +42,10 @@ class Oracle(Resumable, ABC):
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
         """The probability that `policy` gives each action in each state: (N, A), float32."""
 
+    def adopt(self, policy: Tensors, age: int) -> None:
+        """If `fit` goes on from its last answer: let that be `policy`, as after `age` calls."""
+        return
+
     def home(self) -> torch.device:
         return self.format.device
 

@@ -54,6 +54,12 @@ class NeuralOracle(Oracle):
         self._network.rescale(frozen, *moved(self.format.kind.cooling(cooling), self.home()))
         return frozen | self._inputs.scaling
 
+    def adopt(self, policy: Tensors, age: int) -> None:
+        for weights in (self._trainer.parameters, self._trainer.average):
+            weights.update(copied({name: policy[name] for name in weights}))
+        self._inputs.adopt(policy)
+        self._calls = age
+
     def _descend(self, dataset: Dataset, updates: int) -> None:
         inputs, gains, _ = dataset.sample(updates * self.config.batch, self.rng)
         self._inputs.update(inputs.reals)

@@ -1,7 +1,7 @@
 """One network or one tree in place of a mixture, fitted by the same oracles that built it."""
 
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.actions.table import as_table, centred, gain_unit
 from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.config import Config, CriticConfig, NeuralConfig, OracleConfig, TreeConfig
+from vrcpi_torch.data.anchor import nearness
 from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_dataset
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs
@@ -54,8 +55,7 @@ def distil(
     for_envs, rng = np.random.default_rng([seed, STREAM]).spawn(2)
     rounds, source = ROUNDS[kind], policy.source(trust, env, restarts=True)
     length = -(-steps // (rounds * count))
-    nearness = _Nearness(format.kind) if isinstance(format.kind, Factored) else None
-    dataset, driver = fixed_row_dataset(format, rounds * length * count, nearness), teacher
+    dataset, driver = fixed_row_dataset(format, rounds * length * count, nearness(format)), teacher
     with (
         closing(Environments(source, count, for_envs, policy.spaces)) as envs,
         torch_threads(policy.config.threads),
@@ -92,18 +92,3 @@ def _student(dataset: Dataset, kind: str, depth: int, rng: np.random.Generator) 
     # With gains ln π and an entropy term of 1, the best answer is π.
     inputs, gains, _ = dataset.sample(8192, rng)
     return replace(STUDENT, tau=1 / max(float(gain_unit(gains, inputs.masks)), 1e-6))
-
-
-@dataclass(frozen=True)
-class _Nearness:
-    """Q(s, a) = −‖a − a*‖²/2 between encoded actions, for gains that are the teacher's a*."""
-
-    kind: Factored
-
-    def values(self, gains: Tensor, actions: Tensor, pi: Tensor) -> Tensor:
-        return -(self.kind.encode(actions) - gains).square().sum(1) / 2
-
-    def slopes(self, gains: Tensor, actions: Tensor) -> Tensor:
-        encoded = self.kind.encode(actions)
-        encoded[:, : len(self.kind)] = 0  # a choice gains the same whichever was drawn
-        return gains - encoded
