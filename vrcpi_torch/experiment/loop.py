@@ -13,6 +13,7 @@ from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import Evaluation, Evaluator
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.best import Best
+from vrcpi_torch.experiment.diagnosis import diagnose
 from vrcpi_torch.experiment.logbook import Logbook
 from vrcpi_torch.experiment.triggers import EverySteps, Timer, row_due, save_timer
 from vrcpi_torch.system.files import LAST, write_text
@@ -32,6 +33,7 @@ class Summary:
     complete: bool  # False if a signal, the time limit or a callback stopped it
     signal: int | None
     best_score: float | None  # of the policy in `best.pt`
+    advice: str | None = None  # why a complete run seems to have failed, and what to try
 
 
 class Run:
@@ -66,8 +68,18 @@ class Run:
             if log.complete:
                 self._conclude(log)
         signal, best = signals[0] if signals else None, self._best.score
+        advice = diagnose(run_folder.read_metrics(self._folder), config) if log.complete else None
+        if advice and not quiet:
+            print(advice, flush=True)
         return Summary(
-            self._folder, config, agent.env_steps, self._evaluation, log.complete, signal, best
+            self._folder,
+            config,
+            agent.env_steps,
+            self._evaluation,
+            log.complete,
+            signal,
+            best,
+            advice,
         )
 
     def _loop(self, log: Logbook, go_on: Callback, signals: list[int]) -> None:
