@@ -63,7 +63,7 @@ ROWS = {
 def _without_velocities() -> gymnasium.Env[Any, Any]:
     """As RL Baselines3 Zoo hides them."""
     env = gymnasium.make("CartPole-v1")
-    return TransformObservation(env, lambda seen: seen * np.float32([1, 0, 1, 0]), None)
+    return TransformObservation(env, lambda seen: seen * np.array([1, 0, 1, 0], "f4"), None)
 
 
 def make(env_id: str) -> gymnasium.Env[Any, Any]:

@@ -6,8 +6,9 @@ import pytest
 from tests import zoo
 from tests.data.test_memory import Delayed
 from tests.support import agent_for
-from vrcpi_torch import Config, train
+from vrcpi_torch import Config
 from vrcpi_torch.experiment.diagnosis import diagnose
+from vrcpi_torch.experiment.run import train
 
 STEPS = np.arange(1, 101) * 1000
 
@@ -44,7 +45,8 @@ CASES = {
     "hidden": (STALLED, {}, "misses 45% of its targets' variance. The observation may hide"),
     "stalled with memory": (STALLED, {"memory": True}, "The rewards may be noisy."),
     "settled in noise": (logged([30, 40, 40, 40], error=0.7, advantage=(50, 2)), {}, None),
-    "learnt in noise": (logged([-50, -10, -10, -10], error=0.9), {}, None),
+    "learnt in noise": (logged([-50, -10, -10, -10], noise=6, error=0.9), {}, None),
+    "learnt clearly": (logged([30, 40, 40, 40], noise=0.2, error=0.45), {}, None),
     "too short": (STALLED[:9], {}, None),
     "empty": ([], {}, None),
 }

@@ -11,7 +11,7 @@ from vrcpi_torch.experiment.folder import Metrics, score
 FEWEST_ROWS = 10  # from which anything can be told
 SURE = 3  # standard errors
 RISE, FALL = 0.1, 0.3  # shares of what the run has gained, from which a change matters
-GAINED_MUCH = 0.6  # of the returns' size
+MUCH, CLEAR = 0.6, 10  # a gain that shows learning: in the returns' size, or in their noise
 UNEXPLAINED = 0.3  # of the critic's targets. With a visible state and no noise it is below 0.1.
 UNSETTLED = 0.1  # of the first advantages
 
@@ -30,6 +30,10 @@ class Curve:
         error = self._noise * np.sqrt(1 / len(higher) + 1 / len(lower))
         gained = max(higher.mean() - self.start, abs(higher.mean()) / 3)  # it may have begun well
         return bool(higher.mean() - lower.mean() > max(SURE * error, share * gained))
+
+    def has_learnt(self) -> bool:
+        size = max(abs(self.start), abs(self.late.mean()))
+        return bool(self.late.mean() - self.start > min(MUCH * size, CLEAR * self._noise))
 
 
 def diagnose(rows: Sequence[Metrics], config: Config) -> str | None:
@@ -59,8 +63,7 @@ def diagnose(rows: Sequence[Metrics], config: Config) -> str | None:
             f"The return was still improving at the end, from {before:.4g} to {now:.4g}. Try "
             f"resume= with this run's folder and steps={2 * config.steps}."
         )
-    gained_much = now - curve.start > GAINED_MUCH * max(abs(curve.start), abs(now))
-    return None if rising or gained_much else _hidden(rows[:FEWEST_ROWS], late, config)
+    return None if rising or curve.has_learnt() else _hidden(rows[:FEWEST_ROWS], late, config)
 
 
 def _no_reward(constant: float, config: Config) -> str:
