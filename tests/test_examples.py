@@ -8,6 +8,8 @@ from tests.support import ROOT
 
 # For each example: the steps of a brief run, and a score that an untrained policy does not reach.
 BRIEF = {
+    "connect_four": (25_000, 0.6),
+    "curriculum": (2500, 0.8),
     "custom_encoder": (5000, 3),
     "stock_keeping": (4000, 80),
 }

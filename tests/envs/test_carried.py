@@ -1,5 +1,6 @@
 """What an environment carries across episodes survives a resume, an error and an evaluation."""
 
+import copy
 from collections import OrderedDict, deque
 from contextlib import closing
 from pathlib import Path
@@ -18,30 +19,42 @@ pytestmark = pytest.mark.filterwarnings("error:.*Fresh episodes")
 QUICK = {"estimator.updates": 2, "oracle.updates": 2, "estimator.block": 7, "env.count": 3}
 
 WAYS = {
-    "local": (lambda: zoo.Levels, {}),
-    "workers": (lambda: zoo.Levels, {"env.backend": "subprocess", "env.workers": 2}),
-    "object": (zoo.Levels, {}),
-    "vector": (lambda: vector("next_step", zoo.Levels), {}),
-    "sb3": (lambda: vector("sb3", zoo.Levels), {}),
+    "local": lambda: zoo.Levels,
+    "object": zoo.Levels,
+    "vector": lambda: vector("next_step", zoo.Levels),
+    "sb3": lambda: vector("sb3", zoo.Levels),
 }
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_the_level_survives_an_error_and_a_resume(way):
-    make, values = WAYS[way]
-    plain = agent_for(zoo.Levels if way == "workers" else make(), QUICK).learn(1).learn(1)
+    make = WAYS[way]
+    plain = agent_for(make(), QUICK).learn(1).learn(1)
     expected = plain.learn(50).record()["learner"]
-    with closing(agent_for(make(), QUICK | values)) as agent:
+    with closing(agent_for(make(), QUICK)) as agent:
         agent.learn(1)
-        if way != "workers":  # which would only take longer
-            Path("fault").touch()
-            with pytest.raises(ZeroDivisionError):
-                agent.learn(1)
+        Path("fault").touch()
+        with pytest.raises(ZeroDivisionError):
+            agent.learn(1)
         agent.learn(1)
     agent.save("agent.pt")
     with closing(VRCPI.load("agent.pt", env=make())) as agent:
         assert_identical(agent.learn(50).record()["learner"], expected)
     assert agent.envs.states.view(np.float32).min() > 4
+
+
+def test_workers_keep_the_level_and_send_the_last_info():
+    class Telling(zoo.Levels):
+        def info(self):
+            return {"t": self.t, "unsendable": lambda: None}
+
+    plain, episodes = agent_for(Telling, QUICK).learn(1), []
+    record = copy.deepcopy(plain.record())
+    record["config"]["env"] |= {"backend": "subprocess", "workers": 2}
+    with closing(VRCPI.from_record(record, Telling)) as agent:
+        agent.learn(50, lambda _, stats: episodes.extend(stats.episodes))
+    assert_identical(agent.record()["learner"], plain.learn(50).record()["learner"])
+    assert [each.info for each in episodes] == [{"t": each.length} for each in episodes] != []
 
 
 def test_copies_may_share_one_level():

@@ -45,22 +45,16 @@ class Scored(zoo.Counter):
 gym.register("Scored-v0", Scored)
 
 
-class Unsendable(Scored):
-    def info(self):
-        return super().info() | {"hook": lambda: None}
-
-
 class Plain(Scored):
     def info(self):
         return dict(super().info())  # vector environments themselves need a new one
 
 
-@pytest.mark.parametrize("way", ["local", "subprocess", *HERE])
+@pytest.mark.parametrize("way", ["local", *HERE])
 def test_a_callback_sees_each_last_info(way):
-    env = vector(way, Plain) if way in HERE else Scored if way == "local" else Unsendable
-    values = {"env.backend": way, "env.workers": 1} if way == "subprocess" else {}
+    env = vector(way, Plain) if way in HERE else Scored
     episodes = []
-    with closing(agent_for(env, QUICK | values | {"env.max_steps": 3})) as agent:
+    with closing(agent_for(env, QUICK | {"env.max_steps": 3})) as agent:
         agent.learn(100, lambda _, stats: episodes.extend(stats.episodes))
     assert {episode.truncated for episode in episodes} == {True, False}
     assert all(episode.info["twice"] == 2 * episode.length for episode in episodes)

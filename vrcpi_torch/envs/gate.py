@@ -114,6 +114,8 @@ def require(good: Array, values: Array, part: str, expected: str) -> None:
 
 def truths(values: Array, part: str) -> Array:
     """Anything but 0 and 1 is refused: a list of actions or a 0 for "allowed" would be misread."""
+    if values.dtype == bool:
+        return values
     flags = values.astype(bool)
     require(flags == values, values, part, "it must be True or False, 1 or 0")
     return flags

@@ -107,7 +107,9 @@ def signs_of_use(env: Any) -> dict[Any, Any]:
 def sign(value: Any) -> Any:
     if isinstance(value, np.random.Generator):
         return repr(value.bit_generator.state)
-    if isinstance(value, np.ndarray | torch.Tensor):
+    if isinstance(value, np.ndarray):
+        return value.flat[:SIGN_ENTRIES].tobytes()
+    if isinstance(value, torch.Tensor):
         return repr(value.reshape(-1)[:SIGN_ENTRIES].tolist())
     return repr(value) if isinstance(value, Number | np.generic) else None
 
