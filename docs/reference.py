@@ -34,7 +34,7 @@ SECTIONS = {
         "tools.certificate Certificate",
     ],
     "Writing an oracle": [
-        "oracles.base Oracle fit probabilities stack merge describe",
+        "oracles.base Oracle fit probabilities stack merge adopt describe",
         "oracles.base greedy",
         "data.dataset Dataset sample batches weight",
         "data.dataset Batch",

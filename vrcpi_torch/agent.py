@@ -51,10 +51,13 @@ class VRCPI:
     """Variance-Reduced Conservative Policy Iteration on one environment.
 
     `env` is a Gymnasium id, an environment, a vector environment, or a function that makes one.
-    `oracle` is a name or your own subclass of `Oracle`. `restart` gives μ-reset: options for
-    `reset`, or a function `(env, rng) -> (observation, info)`. `encoder` is your own `nn.Module`
-    class, built as `encoder(observation_space)`. `start_from` is a run or a file with the first
-    policy, and `data` has logged steps. The keywords override `config`, which has every setting.
+    `config` holds every setting, and the other keywords override it. They stand for the settings of
+    the same names, and `num_envs` for `env.count`.
+
+    `oracle` may also be your own subclass of `Oracle`, and `encoder` your own `nn.Module` class,
+    which is built as `encoder(observation_space)`. `restart` gives training episodes another start:
+    it is options for `reset`, or a function `(env, rng) -> (observation, info)`. `start_from` is a
+    run or a file with the first policy, and `data` has logged steps.
     """
 
     @explains_keywords

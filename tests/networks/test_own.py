@@ -179,6 +179,17 @@ def test_frozen_parts_stay_and_are_held_once_while_the_others_learn():
     assert agent.algorithm.estimator.critic.q.optimiser.average["state/seen"] == 48
 
 
+def test_a_run_starts_from_a_saved_policy_with_its_frozen_weights():
+    saved = iterated(agent_for("CartPole-v1", TINY, encoder=Busy), 2).policy
+    saved.save("policy.pt")
+    values = TINY | {"start_from": "policy.pt", "seed": 1}
+    states = np.random.default_rng(0).normal(size=(5, 4))
+    first = agent_for("CartPole-v1", values, encoder=Busy).policy
+    assert first.probabilities(states) == pytest.approx(saved.probabilities(states), abs=1e-6)
+    name, later = "frozen/backbone.0.weight", assert_resumes("CartPole-v1", values, Busy).policy
+    assert torch.equal(later.mixture.components[-1][name], saved.mixture.components[0][name])
+
+
 def test_a_model_that_the_user_keeps_is_left_as_it_was():
     kept = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3))
     before = deepcopy(kept.state_dict())

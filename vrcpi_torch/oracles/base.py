@@ -43,7 +43,10 @@ class Oracle(Resumable, ABC):
         """The probability that `policy` gives each action in each state: (N, A), float32."""
 
     def adopt(self, policy: Tensors, age: int) -> None:
-        """If `fit` goes on from its last answer: let that be `policy`, as after `age` calls."""
+        """Go on from a saved `policy`, as if it were your answer after `age` calls of `fit`.
+
+        A run with a head start calls this. Write it if `fit` builds on its last answer.
+        """
         return
 
     def home(self) -> torch.device:
