@@ -94,7 +94,7 @@ def signature(name, function):
     text = ast.unparse(function.args).removeprefix("self").removeprefix("cls").removeprefix(", ")
     if len(name) + len(text) > 80:
         text = "\n    " + text.replace(", ", ",\n    ") + ",\n"
-    return f"{name}({text})"
+    return f"{name}({text})".replace("'", '"')  # as ruff writes it
 
 
 def docstring(node):
