@@ -195,6 +195,11 @@ def spoilt(change, mode="next_step"):
     return env
 
 
+def declaring(mode, env):
+    env.metadata = {"autoreset_mode": mode}
+    return env
+
+
 def ignoring_the_mask():
     env = vector("disabled", zoo.ShortOrLong, 8)
     reset = env.reset
@@ -213,6 +218,13 @@ def ignoring_the_mask():
         (lambda: spoilt(lambda o, *rest: (o[:2], *rest)), {}, "first axis must be that of the 3"),
         (lambda: spoilt(lambda *result: result[:4]), {}, "4 values from step"),
         (lambda: spoilt(lambda *result: (*result[:4], {}), "same_step"), {}, "no info.'final_obs"),
+        (lambda: declaring("NextStep", cart_poles("tensors")), {}, "final_obs.*is NextStep"),
+        (lambda: declaring(None, cart_poles("tensors")), {}, "does not say when it resets"),
+        (
+            lambda: spoilt(lambda o, r, t, *rest: (o, r, [False, False, True], *rest)),
+            {},
+            "end twice",
+        ),
         (ignoring_the_mask, {}, "reset_mask"),
         (lambda: VecNormalize(cart_poles("sb3")), {}, "VecNormalize rescales"),
         (lambda: gym.wrappers.vector.NormalizeReward(cart_poles("native")), {}, "rescales"),

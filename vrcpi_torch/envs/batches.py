@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from vrcpi_torch.actions.base import ActionKind
 from vrcpi_torch.arrays import Array
@@ -94,6 +94,15 @@ class Batch:
             raise Misfit("no info['final_obs']", expected, row)
         return finals[0], self._last_info(info)
 
+    def require_mode(self, ended: Array, resetting: Array) -> None:
+        """A wrong `autoreset_mode` would join one episode to the next."""
+        expected = f"its metadata['autoreset_mode'] is {self.mode.value}"
+        if (ended & resetting).any():
+            raise Misfit("an episode's end twice", expected, int((ended & resetting).argmax()))
+        has_final = isinstance(self._info, Mapping) and self._info.keys() & FINAL_OBSERVATIONS
+        if has_final and self.mode is not AutoresetMode.SAME_STEP:
+            raise Misfit("info['final_obs']", expected, int(ended.argmax()))
+
     # The single environments inside it, if it is made of any.
 
     def offers(self, name: str) -> bool:
@@ -121,11 +130,13 @@ class Batch:
                     f"{type(env).__name__} has num_envs but no {name}. Give it the Gymnasium "
                     "spaces of one environment, as a VectorEnv has."
                 )
-        mode = getattr(env, "metadata", {}).get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        default = AutoresetMode.NEXT_STEP if isinstance(self.core, VectorEnv) else None
+        mode = getattr(env, "metadata", {}).get("autoreset_mode", default)
         name = str(getattr(mode, "name", mode)).upper().replace("_", "")
         if name not in MODES:
             raise UsageError(
-                f"The autoreset_mode {mode!r} is not one of Gymnasium's AutoresetMode."
+                f"{type(env).__name__} does not say when it resets. Set its "
+                "metadata['autoreset_mode'] to 'SameStep', 'NextStep' or 'Disabled'."
             )
         return env.single_observation_space, env.single_action_space, MODES[name]
 

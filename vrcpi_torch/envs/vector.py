@@ -2,17 +2,17 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.envs.backends.base import Backend, Outcome
 from vrcpi_torch.envs.backends.batch import BatchBackend
 from vrcpi_torch.envs.carried import Carried
+from vrcpi_torch.envs.findings import report_findings
 from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.simulators import Simulators
 from vrcpi_torch.envs.source import SEEDS, EnvSource
@@ -55,8 +55,11 @@ class Environments(Resumable):
         self._simulators = Simulators(source, count, self._first_seed, spaces, memory)
         self.count = count = self.backend.count  # a vector environment has its own
         self.spaces, self.task = self._simulators.spaces, self.backend.found.task
-        if not source.render_mode:
-            self._report_findings(new_run=spaces is None)
+        with ExitStack() as on_error:
+            on_error.callback(self.close)
+            if not source.render_mode:
+                report_findings(self.backend, source, new_run=spaces is None)
+            on_error.pop_all()
         own_limit = self.backend.found.time_limit  # the environment keeps that itself
         self.time_limit = source.config.max_steps or max(own_limit, DEFAULT_TIME_LIMIT)
         self.steps = self.episodes = 0  # taken and begun, in all environments
@@ -177,42 +180,6 @@ class Environments(Resumable):
     def _put_back(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._simulators.put_back(state.get("carried", []))
-
-    def _report_findings(self, new_run: bool) -> None:
-        found, limit = self.backend.found, self.source.config.max_steps or 0
-        fixed = self.source.held or isinstance(self.backend, BatchBackend)
-        if new_run and fixed and limit > found.time_limit > 0:
-            self.close()
-            raise UsageError(
-                f"{self.task} ends its episodes after {found.time_limit:,} steps, which "
-                "env.max_steps cannot raise in an object that you made. Make it with that limit."
-            )
-        if found.drifting_wrapper:
-            problem = (
-                f"{found.drifting_wrapper} rescales by running statistics that are not saved, so "
-                "returns and a loaded policy would be wrong. Leave it out: the learner scales "
-                "observations and rewards itself."
-            )
-            if new_run:
-                self.close()
-                raise UsageError(problem)
-            warnings.warn(problem, stacklevel=2)
-        if (
-            new_run
-            and isinstance(kind := self.spaces.actions, Table)
-            and kind.table.dtype.kind == "f"
-        ):
-            warnings.warn(
-                f"{self.task}: real-valued actions lie on a grid of {self.source.config.grid} "
-                "points an axis, as env.grid asks or this estimator or oracle needs.",
-                stacklevel=2,
-            )
-        if found.left_out and new_run:
-            warnings.warn(
-                f"{self.task}: the policy does not see {', '.join(found.left_out)}, which cannot "
-                "be read. If it matters, wrap the environment to give it as numbers.",
-                stacklevel=2,
-            )
 
     @contextmanager
     def _driving(self, slots: Array, seeds: Array, stepping: bool) -> Iterator[None]:

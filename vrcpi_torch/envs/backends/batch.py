@@ -167,6 +167,7 @@ class BatchBackend(Backend):
         rewards = gate.read_rewards(rewards)
         terminated, truncated = map(gate.read_flags, flags, PARTS[1:])
         ended, self._last_infos = terminated | truncated, {}
+        batch.require_mode(ended, self._ended)
         same_step = mode is AutoresetMode.SAME_STEP
         successors = states = self._pack(observations, terminated & (not same_step))
         if ended.any() and same_step:
