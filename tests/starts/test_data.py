@@ -100,7 +100,10 @@ def test_a_rule_gives_the_first_policy(values):
 def test_random_logs_leave_the_policy_uniform_and_teach_the_critic():
     np.savez("random.npz", **echo_logs(1000, by_rule=False))
     values = {"algo.capacity": 800, "algo.gamma": 0.0, "estimator.updates": 9}
-    with pytest.warns(UserWarning, match="1,000 steps, and the last 800 are used"):
+    with (
+        pytest.warns(UserWarning, match="1,000 steps, and the last 800 are used"),
+        pytest.warns(UserWarning, match="look random"),
+    ):
         agent = agent_for(zoo.Echo, values, data="random.npz")
     assert agent.policy.mixture.components == ()
     inputs = agent.policy.format.decode(agent.envs.spaces.pack([[-1, 0, 1]]))

@@ -26,13 +26,8 @@ from vrcpi_torch.starts.reading import steps_in
 from vrcpi_torch.starts.recording import logs_of
 
 SHOWN_STEPS = 10_000  # that a saved policy plays, for an oracle that cannot take over its weights
-SHAPING = (
-    "name",
-    "layers",
-    "stem",
-    "options",
-)  # the oracle's settings for how a policy is read
-SIZING = ("width", "depth")  # and those that only say how large it is
+# The oracle's settings that say how a policy is read, and those that only say how large it is.
+SHAPING, SIZING = ("name", "layers", "stem", "options"), ("width", "depth")
 
 
 def saved_policy(
@@ -65,7 +60,13 @@ def give_head_start(
         first = _joined(first, imitate(_shown(saved, envs, rng), config.oracle, build, rng).policy)
     if logged and not saved:
         copy = imitate(logged, config.oracle, build, rng)
-        first = _joined(first, copy.policy) if copy.foretells else first
+        if copy.foretells:
+            first = _joined(first, copy.policy)
+        else:
+            warnings.warn(
+                f"The actions in {config.data} look random, so the run does not imitate them.",
+                stacklevel=2,
+            )
     algorithm.begin_with(first)
     if logged and critic:
         _feed(critic, logged, first, envs.count)

@@ -33,14 +33,14 @@ def try_out(algorithm: Algorithm) -> None:
             stacklevel=2,
         )
         algorithm.begin_with(Mixture.uniform(algorithm.oracle, policy.floor))
-    else:
-        # The further a critic must look ahead, the longer it takes to be right.
-        length = np.count_nonzero(steps.numbers < EPISODES) / len(own)
-        horizon = min(length, 1 / (1 - algorithm.config.gamma), FARTHEST) if lead > 0 else 0
-        algorithm.anchor = Anchor(policy, float(horizon) / 3) if horizon else None
-        algorithm.oracle.adopt(policy.components[-1], age=int(2 * horizon))
+        return
+    # The further a critic must look ahead, the longer it takes to be right.
+    length = np.count_nonzero(steps.numbers < EPISODES) / len(own)
+    horizon = min(length, 1 / (1 - algorithm.config.gamma), FARTHEST) if lead > 0 else 0
+    algorithm.anchor = Anchor(policy, float(horizon) / 3) if horizon else None
+    algorithm.oracle.adopt(policy.components[-1], age=int(2 * horizon))
     if estimator.critic is not None:
-        estimator.critic.catch_up(steps, algorithm.policy)
+        estimator.critic.catch_up(steps, policy)
 
 
 def _play(estimator: Estimator, policy: Mixture) -> tuple[Steps, Array]:
