@@ -1,6 +1,7 @@
 """From settings to a learner: the one place where its parts are built and handed to each other."""
 
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -25,6 +26,8 @@ from vrcpi_torch.starts.head_start import give_head_start, saved_policy
 from vrcpi_torch.system.imports import require_extra
 from vrcpi_torch.system.threads import torch_threads
 
+SHORTEST_BLOCK = 8
+
 
 class Learner(NamedTuple):
     config: Config  # as the run saves it
@@ -41,13 +44,27 @@ def suited(config: Config, spaces: Spaces) -> Config:
 
 
 def counted(config: Config, count: int) -> Config:
-    """With the count of the user's own object. If that is lower, each takes more steps a block."""
+    """With the count of the user's own object. A block keeps its number of steps in all, where
+    there are fewer environments, or where the spaces have chosen it."""
     if count == config.env.count:
         return config
-    if isinstance(config.estimator, CriticConfig) and count < config.env.count:
-        block = config.estimator.block * config.env.count // count
+    chosen = "estimator.block" in config.defaults
+    if isinstance(config.estimator, CriticConfig) and (chosen or count < config.env.count):
+        block = max(config.estimator.block * config.env.count // count, SHORTEST_BLOCK)
         config = config.with_defaults({**config.defaults, "estimator.block": block})
     return replace(config, env=replace(config.env, count=count))
+
+
+def _opened(
+    source: EnvSource, config: Config, rng: np.random.Generator, spaces: Spaces | None
+) -> Environments:
+    """They are opened twice if their spaces ask for another number of them."""
+    envs = Environments(source, config.env.count, deepcopy(rng), spaces, config.memory)
+    wanted = suited(config, envs.spaces).env
+    if source.held or wanted.count == config.env.count or envs.count != config.env.count:
+        return envs
+    envs.close()
+    return Environments(replace(source, config=wanted), wanted.count, rng, envs.spaces)
 
 
 def assemble(
@@ -68,7 +85,7 @@ def assemble(
     saved = saved_policy(config, own_oracle, own_encoder) if spaces is None else None
     streams = np.random.default_rng(config.seed).spawn(5)
     for_envs, for_estimator, for_oracle, for_loop, for_start = streams
-    envs = Environments(source, config.env.count, for_envs, spaces, config.memory)
+    envs = _opened(source, config, for_envs, spaces)
     with ExitStack() as on_error:
         on_error.callback(envs.close)
         config = counted(suited(config, envs.spaces), envs.count)
