@@ -250,3 +250,13 @@ def test_another_count_is_refused():
     agent_for(zoo.Counter).save("agent.pt")
     with pytest.raises(UsageError, match="has 8 environments side by side, and this is 3"):
         VRCPI.load("agent.pt", env=vector("sb3", zoo.Counter))
+
+
+def test_an_envpool_object_is_a_vector_environment_too():
+    import envpool  # it is slow to import
+
+    envs = environments(envpool.make_gymnasium("CartPole-v1", num_envs=3), 3)
+    steps = Steps.joined(Collector(envs, at_random(envs)).block(100))
+    before, after = steps.states.view(np.float32), steps.successors.view(np.float32)
+    assert after[:, 0] == pytest.approx(before[:, 0] + 0.02 * before[:, 1], abs=1e-6)
+    assert steps.terminated.any()

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorWrapper
 from gymnasium.wrappers import TimeLimit
 
@@ -58,7 +59,7 @@ def _wrapped(wrapper: Any) -> Any:
 def task_name(env: Any) -> str:
     """Its id or class, with the plain arguments and the wrappers that set it apart."""
     core, *outer = list(layers(env))[::-1]
-    if spec := getattr(core, "spec", None):
+    if isinstance(spec := getattr(core, "spec", None), EnvSpec):
         known = gymnasium.registry.get(spec.id, spec)
         name, arguments = spec.id, spec.kwargs
         defaults = {"max_episode_steps": known.max_episode_steps} | known.kwargs
