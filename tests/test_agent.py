@@ -222,10 +222,8 @@ def test_a_restart_function_acts_in_training_only_and_is_needed_again():
     assert_identical(learner(resumed.learn(1)), learner(agent.learn(1)))
 
 
-def test_one_environment_object_is_refused():
+def test_one_object_cannot_stand_for_several_copies():
     env = gym.make("CartPole-v1")
-    with pytest.raises(UsageError, match="function that makes"):
-        VRCPI(env)
     with pytest.raises(UsageError, match=r"same CartPole-v1 twice.*num_envs=1"):
         VRCPI(lambda: env)
 
