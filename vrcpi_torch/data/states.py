@@ -1,8 +1,8 @@
 """States as they are stored, rows of bytes, and as policies read them, `Inputs`.
 
 A row holds each array of an observation in a compact dtype, then the action mask if there is one,
-and with memory the summary of its episode so far.
-Everything that only moves or stores states can therefore ignore what they are made of.
+and with memory the summary of its episode so far. Everything that only moves or stores states can
+therefore ignore what they are made of.
 """
 
 import copy

@@ -14,7 +14,7 @@ from torch import Tensor
 from vrcpi_torch.actions.base import Mixed
 from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.actions.table import Table
-from vrcpi_torch.data.states import Leaf
+from vrcpi_torch.data.states import Inputs, Leaf
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.system.files import PathLike, replacing, require_suffix
@@ -31,20 +31,13 @@ class _Program(torch.nn.Module):
         self._entries = _mask_entries(policy.spaces) if policy.spaces.mask_leaves else None
 
     def forward(self, *arrays: Tensor) -> Tensor | tuple[Tensor, ...]:
-        spaces, flat = self._spaces, [array.reshape(array.shape[0], -1) for array in arrays]
-        format, kind, memory = spaces.format, spaces.actions, spaces.format.memory
-        state = None
-        if memory:  # a table's action is the user's choice, so it comes beside the state
-            state = flat.pop()
-            state = torch.cat([flat.pop(), state.float()], 1) if isinstance(kind, Table) else state
-        masks = flat.pop() if spaces.needs_masks else None
-        if self._entries is not None:
-            given = torch.cat([flat[i] != 0 for i in spaces.mask_leaves], 1)
-            masks = given[:, self._entries].all(2)
-        pairs = zip(flat, self._origins, strict=True)
-        flat = [array if origin is None else array - origin for array, origin in pairs]
-        inputs, carried = format.inputs(flat, masks), []
-        if memory and state is not None:
+        format, kind = self._spaces.format, self._spaces.actions
+        flat = [array.reshape(array.shape[0], -1) for array in arrays]
+        observed = len(format.leaves) + self._spaces.needs_masks
+        inputs, carried = self._inputs(flat[:observed]), []
+        if memory := format.memory:
+            # A table's action is the user's choice, so it comes beside the state.
+            state = torch.cat([array.float() for array in flat[observed:]], 1)
             carried = [memory(*memory.parted(state), format.features(inputs))]
             inputs = inputs.recalling(*carried)
         mixed = self._mixture.in_one_pass(inputs)
@@ -54,6 +47,16 @@ class _Program(torch.nn.Module):
             results = list(kind.layout.arrays(carried[-1]))
         results += [torch.cat(carried, 1)] if memory else []
         return tuple(results) if len(results) > 1 else results[0]
+
+    def _inputs(self, flat: list[Tensor]) -> Inputs:
+        spaces = self._spaces
+        masks = flat.pop() if spaces.needs_masks else None
+        if self._entries is not None:
+            given = torch.cat([flat[i] != 0 for i in spaces.mask_leaves], 1)
+            masks = given[:, self._entries].all(2)
+        pairs = zip(flat, self._origins, strict=True)
+        flat = [array if origin is None else array - origin for array, origin in pairs]
+        return spaces.format.inputs(flat, masks)
 
 
 def _origin(leaf: Leaf) -> Tensor | None:
