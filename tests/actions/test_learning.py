@@ -20,7 +20,12 @@ from vrcpi_torch.tools.certificate import certify
 from vrcpi_torch.tools.distil import STUDENT, distil
 from vrcpi_torch.tools.export import export
 
-SMALL = {"estimator.block": 8, "estimator.updates": 4, "estimator.width": 16, "oracle.updates": 2}
+SMALL = {"env.count": 8} | {
+    "estimator.block": 8,
+    "estimator.updates": 4,
+    "estimator.width": 16,
+    "oracle.updates": 2,
+}
 QUICK = {"estimator.updates": 24, "estimator.width": 32, "oracle.updates": 8, "oracle.width": 32}
 OBSERVATIONS = spaces.Box(-1, 1, (3,))
 ACTIONS = {
@@ -132,7 +137,8 @@ def test_axes_that_depend_on_each_other_are_learnt():
 
 
 def test_the_critics_slopes_are_its_differences(monkeypatch):
-    monkeypatch.setattr("vrcpi_torch.critic.factored_q.PESSIMISM", 0)
+    for module in ("factored_q", "catalogue"):  # values are the least of two, and slopes their mean
+        monkeypatch.setattr(f"vrcpi_torch.critic.{module}.MEMBERS", 1)
     agent = agent_for(any_task("nested"), SMALL).learn(200)
     (inputs, gains, _), q = (
         agent.algorithm.dataset.sample(5, np.random.default_rng(0)),
@@ -229,3 +235,10 @@ def test_what_needs_a_table_gets_one_line(craftsman):
         VRCPI(Workshop, oracle="tree")
     with pytest.raises(UsageError, match=r"15,625 actions.*default estimator"):
         VRCPI(lambda: zoo.AnySpaces(OBSERVATIONS, spaces.Box(-1, 1, (6,))), estimator="trajectory")
+
+
+def test_the_spaces_choose_the_defaults_that_were_not_given(vrcpi):
+    config = VRCPI("Pendulum-v1", eta=0.2).config
+    assert (config.algo.eta, config.env.count, config.estimator.width) == (0.2, 2, 128)
+    assert "width: 128" in vrcpi("train", "env=Pendulum", "--cfg")
+    assert VRCPI(any_task("axes")).config.oracle.tau == 0.1

@@ -11,6 +11,8 @@ from vrcpi_torch.arrays import Array
 LEAST_DEVIATION = 1e-3
 SATURATED = 2.0  # past that logit, a mean's gradient would vanish
 SATURATION_COST = 0.03
+WIDEST = 3.5  # times τ: the deviations' geometric mean stays near or below that
+STIFFNESS = 4  # how fast the entropy's weight falls past it
 
 
 class Gaussians:
@@ -30,6 +32,7 @@ class Gaussians:
         return torch.cat([means, deviations + 1], -1)
 
     def cooling(self, factor: float) -> tuple[Tensor, Tensor]:
+        """A temperature is a variance."""
         shift = torch.tensor([0, -math.log(factor) / 2]).repeat_interleave(self.axes)
         return torch.ones(self.outputs), shift
 
@@ -61,5 +64,9 @@ class Gaussians:
         means, deviations = logits.chunk(2, -1)
         gains = self.encode(actions) * slopes / slopes.abs().mean().clamp(min=1e-35)
         entropy = torch.nn.functional.logsigmoid(deviations)
+        # Deviations grow wide where the slopes are mostly noise, which would also drive the means
+        # to the bounds. So there the entropy bonus gives way to a pull towards the centre.
+        kept = (WIDEST * tau * (-entropy.detach().mean()).exp()).clamp(max=1) ** STIFFNESS
+        bonus = kept * entropy - 2 * (1 - kept) * means.tanh().square()
         saturation = (means.abs() - SATURATED).relu().square()
-        return (SATURATION_COST * saturation - gains - tau * entropy).sum(-1).mean()
+        return (SATURATION_COST * saturation - tau * bonus - gains).sum(-1).mean()

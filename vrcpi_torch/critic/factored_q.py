@@ -24,10 +24,9 @@ from vrcpi_torch.networks.optimiser import Optimiser
 from vrcpi_torch.networks.own import OwnEncoder
 from vrcpi_torch.system.devices import sent
 
-MEMBERS = 2  # networks, whose disagreement shows where the actions have not been tried
-PESSIMISM = 0.5  # how far a value moves from the members' mean to their least
+MEMBERS = 2  # networks; the least of their values counts, so untried actions get no favour
 ACTION_WEIGHT = 2.0  # so that x is about as large as the standardised observation
-TARGET_SPREAD = 0.5  # of the policy's noise in V: Q is for acting, more than for exploring
+TARGET_SPREAD = 0.25  # of the policy's noise in V: Q is for acting, more than for exploring
 INTERACTIONS = 16  # the length of h
 
 
@@ -89,7 +88,7 @@ class FactoredQ(QFunction):
         sums = self._sums(parameters, standardised)
         drawn = kind.encode(kind.sample(pi, kind.noise(len(pi), rng, pi.device), TARGET_SPREAD))
         # The advantages' mean under π is 0, so V needs no draw of them.
-        values = _cautious(self._q(parameters, sums, drawn, drawn)) + self.scale.mean
+        values = self._q(parameters, sums, drawn, drawn).amin(0) + self.scale.mean
         taken = self._q(parameters, sums, kind.encode(actions), pi).mean(0) + self.scale.mean
         chances = (kind.log_density(pi, actions) / kind.axes).exp()
         return Reading(values, taken, chances, values)
@@ -109,7 +108,7 @@ class FactoredQ(QFunction):
 
     def values(self, gains: Tensor, actions: Tensor, pi: Tensor) -> Tensor:
         q = self._q(self.optimiser.average, gains.transpose(0, 1), self._kind.encode(actions), pi)
-        return _cautious(q) * self.scale.unit
+        return q.amin(0) * self.scale.unit
 
     def slopes(self, gains: Tensor, actions: Tensor) -> Tensor:
         parameters, (e, x) = self.optimiser.average, self._split(self._kind.encode(actions))
@@ -117,7 +116,7 @@ class FactoredQ(QFunction):
         with torch.set_grad_enabled(self._reals > 0):
             outputs = self._outputs(parameters, gains.transpose(0, 1), x.requires_grad_())
             if self._reals:
-                v = _cautious(self._with_interaction(parameters, outputs, e)[..., 0])
+                v = self._with_interaction(parameters, outputs, e)[..., 0].amin(0)
                 slopes += torch.autograd.grad(v.sum(), x)
         if self._choices:
             slopes.insert(0, self._changes(parameters, outputs.detach(), actions, e))
@@ -173,10 +172,6 @@ class FactoredQ(QFunction):
         return (
             outputs * self.scale.spreads * F.pad(e - pi[:, : self._choices], (1, 0), value=1.0)
         ).sum(-1)
-
-
-def _cautious(q: Tensor) -> Tensor:
-    return q.mean(0).lerp(q.amin(0), PESSIMISM)
 
 
 def _for_each_member(inputs: Inputs) -> Inputs:
