@@ -27,6 +27,7 @@ SMALL = {"env.count": 8} | {
     "oracle.updates": 2,
 }
 QUICK = {"estimator.updates": 24, "estimator.width": 32, "oracle.updates": 8, "oracle.width": 32}
+QUICK |= {"estimator.lr": 4e-3, "oracle.lr": 4e-3}  # for so few gradient steps
 OBSERVATIONS = spaces.Box(-1, 1, (3,))
 ACTIONS = {
     "matrix": spaces.Box(0, np.array([[1.0, 2], [3, 4]]), dtype=np.float64),
@@ -106,10 +107,12 @@ def craftsman():
 
 
 def test_a_linear_quadratic_problem_gives_the_exact_policy_and_q():
+    # The lesser of two critics is too low by their jitter, so that must die down.
+    annealed = QUICK | {"estimator.lr_halved_after": 5}
     gamma, a, b = 0.7, Regulator.A, Regulator.B
     p = solve_discrete_are(gamma**0.5 * a, gamma**0.5 * b, np.eye(2), np.eye(2))
     gain = -np.linalg.solve(np.eye(2) + gamma * b.T @ p @ b, gamma * b.T @ p @ a)
-    agent, rng = agent_for(Regulator, QUICK, gamma=gamma).learn(6000), np.random.default_rng(0)
+    agent, rng = agent_for(Regulator, annealed, gamma=gamma).learn(9000), np.random.default_rng(0)
     x = rng.uniform(-0.7, 0.7, (200, 2))
     best = x @ gain.T
     error = agent.policy.predict(x, deterministic=True)[0] - best
