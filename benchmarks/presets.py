@@ -16,7 +16,7 @@ SEEDS = race.SEEDS[:3]
 EXACT = {"env=FrozenLake": 100, "env=Taxi": 200, "env=CliffWalking": 200}  # with their time limits
 EPISODES = {
     "env=Blackjack": 50_000,
-    "env=Pendulum": 100,
+    "env=Pendulum env.grid=5": 100,
     "env=CartPole oracle=tree": 50,
     "env=CartPole estimator=trajectory": 50,
     "env=CartPole estimator=paper": 50,

@@ -1,8 +1,9 @@
 """Steps and CPU seconds to solve four tasks, against tuned PPO and DQN. Needs the `bench` extra."""
 
 import argparse
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -57,6 +58,18 @@ def race_table(curves: Sequence[Curve]) -> Table:
             rows.append([task, method, solved, medians[0], float(f"{medians[1]:.3g}"), *ratios])
     return Table(
         ["task", "method", "solved", "steps", "seconds", "steps ÷ ours", "time ÷ ours"], rows
+    )
+
+
+def headline_table(race: Table) -> Table:
+    """Each task of `race_table`, with our figures beside those of its fastest peer."""
+    rows: list[list[Cell]] = []
+    for task, lines in itertools.groupby(race.rows, lambda row: row[0]):
+        ours, *peers = lines
+        fastest = min(peers, key=lambda row: cast(float, row[4]), default=[None] * 5)
+        rows.append([task, *ours[3:5], fastest[1], *fastest[3:5]])
+    return Table(
+        ["task", "our steps", "our seconds", "fastest peer", "its steps", "its seconds"], rows
     )
 
 
@@ -118,7 +131,9 @@ def report() -> None:
     runs.sort(key=lambda run: (order(run[0].task), order(run[0].method)))
     ours = [(curve, result["last"]) for curve, result in runs if curve.method == OURS]
     curves = [curve for curve, _ in runs if any(curve.task == each.task for each, _ in ours)]
-    ledger.publish("benchmarks.md", "race", race_table(curves).markdown())
+    race = race_table(curves)
+    ledger.publish("benchmarks.md", "race", race.markdown())
+    ledger.publish("../README.md", "race", headline_table(race).markdown())
     ledger.publish("benchmarks.md", "steadiness", steadiness_table(ours).markdown())
     for against in ("steps", "seconds"):
         plot_curves(curves, against, ledger.DOCS / f"images/race-{against}.png", log=True)
