@@ -142,8 +142,13 @@ def test_the_current_format_has_samples():
 @pytest.mark.filterwarnings("ignore:.*Fresh episodes")  # another platform's floats may differ
 def test_released_formats_go_on_loading(path):
     expected = json.loads(path.with_suffix(".json").read_text())
-    probabilities = load_policy(path).probabilities(np.array(expected["observations"]))
-    assert probabilities == pytest.approx(np.array(expected["probabilities"]), abs=1e-5)
+    policy, observations = load_policy(path), np.array(expected["observations"])
+    answers = {
+        "probabilities": lambda: policy.probabilities(observations),
+        "actions": lambda: policy.predict(observations, deterministic=True)[0],
+    }
+    for key in expected.keys() - {"observations", "env_steps"}:
+        assert answers[key]() == pytest.approx(np.array(expected[key]), abs=1e-5)
     agent = VRCPI.load(path)
     assert agent.env_steps == expected["env_steps"]
     assert agent.learn(1).env_steps > expected["env_steps"]
