@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from vrcpi_torch.agent import VRCPI
 from vrcpi_torch.assembly import suited
 from vrcpi_torch.checkpoints import archive
 from vrcpi_torch.checkpoints.trust import Trust, user_names
@@ -23,7 +22,7 @@ from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.loop import Summary
-from vrcpi_torch.experiment.run import resume, train
+from vrcpi_torch.experiment.run import resume, train_or_resume
 from vrcpi_torch.system.interrupts import deferred_stops
 
 
@@ -45,12 +44,9 @@ def run(words: Sequence[str]) -> int:
 def _begin(values: dict[str, Any]) -> Summary:
     """The command of a run that was cut short goes on with it."""
     config = compose_run(values)
-    folder = run_folder.of(config).expanduser()
-    if config.run_dir is None or not run_folder.holds_run(folder):
-        with closing(VRCPI(config=config)) as agent:
-            return train(agent)
-    _require_unfinished(folder, config)
-    return resume(folder, lambda _: config, trust=True)  # the user has typed every name
+    if config.run_dir and run_folder.holds_run(folder := run_folder.of(config)):
+        _require_unfinished(folder, config)
+    return train_or_resume(config, quiet=False)
 
 
 def _require_unfinished(folder: Path, config: Config) -> None:

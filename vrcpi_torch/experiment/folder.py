@@ -23,7 +23,7 @@ Metrics = dict[str, float]
 
 def of(config: Config) -> Path:
     """The folder of a run that has been given one, as every run of a sweep has."""
-    return Path(config.run_dir or "")
+    return Path(config.run_dir or "").expanduser()
 
 
 def holds_run(folder: Path) -> bool:
@@ -58,7 +58,7 @@ def create(config: Config, task: str = "run") -> Path:
             return _create_unique(
                 Path("runs"), readable(config.env.id or task)[:60].strip("-"), config.seed
             )
-        folder = Path(config.run_dir).expanduser()
+        folder = of(config)
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(

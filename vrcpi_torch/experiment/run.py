@@ -64,14 +64,13 @@ def resume(
         return Run(agent, agent.config, folder).finish(as_one(callback), quiet)
 
 
-def train_or_resume(config: Config, callback: Callbacks = None) -> Summary:
-    """Quietly bring the run in `config.run_dir` to its end, from wherever it stands."""
-    folder = run_folder.of(config)
-    if run_folder.holds_run(folder):
+def train_or_resume(config: Config, callback: Callbacks = None, quiet: bool = True) -> Summary:
+    """Bring the run in `config.run_dir`, or a new one, to its end, from wherever it stands."""
+    if config.run_dir and run_folder.holds_run(folder := run_folder.of(config)):
         # Only the names in `config` are imported, and the user gave those.
-        return resume(folder, lambda _: config, True, callback, quiet=True)
+        return resume(folder, lambda _: config, True, callback, quiet)
     with closing(VRCPI(config=config)) as agent:
-        return train(agent, callback, quiet=True)
+        return train(agent, callback, quiet)
 
 
 def _load(file: Path, change: Callable[[Config], Config], trust: Trust, quiet: bool) -> VRCPI:
