@@ -183,3 +183,18 @@ def test_loading_onto_another_task_is_not_silent():
     VRCPI.load("agent.pt", lambda: gym.make("FrozenLake-v1"))
     with pytest.warns(UserWarning, match="is_slippery=False.*old task's replay.*start_from="):
         VRCPI.load("agent.pt", lambda: gym.make("FrozenLake-v1", is_slippery=False))
+
+
+def test_resuming_says_how_to_go_on(vrcpi):
+    train(tiny(values=NO_EVALUATION), steps=16, run_dir="by id")
+    assert "give a total above 16 as steps=." in vrcpi("train", "resume=by id")
+    assert "complete already" not in vrcpi("train", "resume=by id", "steps=32")
+    train(tiny(zoo.Counter, NO_EVALUATION), steps=16, run_dir="run")
+    for words in ([], ["env=Counter-v0"]):
+        assert "train(VRCPI.load(FOLDER, env)" in vrcpi.error("train", "resume=run", *words)
+    assert train(VRCPI.load("run", zoo.Counter), steps=32).folder.name == "run"
+
+
+def test_a_class_of_a_script_is_asked_for_again(vrcpi):
+    words = "env=CartPole", "encoder=__main__:Features"
+    assert "was defined in a script" in vrcpi.error("train", *words)

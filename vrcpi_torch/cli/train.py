@@ -54,7 +54,10 @@ def _require_unfinished(folder: Path, config: Config) -> None:
     saved = Config.from_dict(held["config"])
     if frozen_changes(saved, config) or not held["env_steps"] < saved.steps == config.steps:
         word = shlex.quote(f"resume={folder}")
-        raise UsageError(f"{folder} holds a run. Continue it with {word}, or give another run_dir.")
+        raise UsageError(
+            f"{folder} holds a run, at step {held['env_steps']:,}. Continue it with {word} and its "
+            "new total as steps=, or give another run_dir."
+        )
 
 
 def _resume(values: dict[str, Any], typed_names: set[str]) -> Summary:

@@ -57,6 +57,8 @@ class Run:
             closing(Logbook(agent, self._folder, quiet)) as log,
             ExitStack() as stack,
         ):
+            if log.complete and not quiet:
+                print(f"This run is complete already. To go on, {_way_on(agent)}.", flush=True)
             if config.evaluation.episodes:
                 evaluator = Evaluator(agent.envs.source, config.evaluation.episodes, config.seed)
                 self._evaluator = stack.enter_context(closing(evaluator))
@@ -145,3 +147,10 @@ class Run:
         archive.write(self._folder / LAST, self._agent.record() | {"beaten_by": beaten_by})
         self._saved_step = self._agent.env_steps
         return time.perf_counter() - began
+
+
+def _way_on(agent: VRCPI) -> str:
+    if agent.algorithm.finished:
+        return "begin a new one from it with start_from="
+    target = "" if agent.config.target_return is None else ", and target_return=null"
+    return f"give a total above {agent.env_steps:,} as steps={target}"

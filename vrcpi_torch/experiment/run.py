@@ -76,6 +76,11 @@ def train_or_resume(config: Config, callback: Callbacks = None, quiet: bool = Tr
 def _load(file: Path, change: Callable[[Config], Config], trust: Trust, quiet: bool) -> VRCPI:
     checkpoint = store.Checkpoint.at(file)
     saved = Config.from_dict(checkpoint.record["config"])
+    if saved.env.id is None:
+        raise UsageError(
+            "This run's environment was made in Python, so no command can make it again. Go on in "
+            "Python, with train(VRCPI.load(FOLDER, env), steps=TOTAL)."
+        )
     config = change(saved)
     _require_total(config, saved, checkpoint.record.get("env_steps", 0))
     if changed := frozen_changes(saved, config):

@@ -35,6 +35,11 @@ def import_user_object(name: str) -> Any:
     if not module or not attribute:
         raise UsageError(f"{name!r} does not name an object. Write it as module:name.")
     found = getattr(import_user_module(module), attribute, None)
+    if found is None and (module == "__main__" or "<" in attribute):
+        raise UsageError(
+            f"{name} was defined in a script or a function, and cannot be imported. In Python, "
+            "pass it again, as in load_policy(path, encoder=...) or VRCPI.load(path, oracle=...)."
+        )
     if found is None:
         raise UsageError(f"The module {module!r} has no {attribute!r}. Check the spelling.")
     return found
