@@ -12,6 +12,8 @@ from vrcpi_torch import UsageError, make_agent
 from vrcpi_torch.cli.compose import compose_config, compose_runs
 from vrcpi_torch.cli.presets import CONF
 from vrcpi_torch.cli.words import choices, parse
+from vrcpi_torch.config.by_space import REALS, SPACE_DEFAULTS
+from vrcpi_torch.config.keywords import with_keywords
 from vrcpi_torch.config.text import to_yaml
 from vrcpi_torch.envs.source import EnvSource
 
@@ -305,3 +307,32 @@ def test_a_dotted_key_in_a_preset_cannot_hide_from_the_words(vrcpi):
     Path("env").mkdir()
     Path("env/Mine.yaml").write_text("# @package _global_\nalgo.eta: 0.1")
     assert "Write it nested" in vrcpi.error("train", "-cd", ".", "env=Mine", "algo.eta=0.3")
+
+
+def test_a_stored_trust_does_not_pass_to_another_source():
+    stored = config("env=CartPole", "start_from=mine", "trust=true")
+    Path("run.yaml").write_text(to_yaml(stored))
+    assert config("config=run.yaml").trust
+    assert not config("config=run.yaml", "start_from=theirs").trust
+    assert config("config=run.yaml", "start_from=theirs", "trust=true").trust
+    assert not with_keywords(stored, start_from="theirs", trust=None).trust
+
+
+def test_a_preset_acts_on_a_runs_own_file():
+    Path("run.yaml").write_text(to_yaml(config("env=CartPole", "algo.eta=0.1")))
+    fast = config("config=run.yaml", "preset=fast")
+    assert (fast.env.count, fast.algo.eta) == (128, 0.1)
+
+
+def test_a_head_start_can_be_taken_back():
+    Path("run.yaml").write_text(to_yaml(config("env=CartPole", "start_from=a", "data=b.npz")))
+    fresh = config("config=run.yaml", "start_from=null", "data=null")
+    assert (fresh.start_from, fresh.data) == (None, None)
+
+
+def test_the_defaults_that_spaces_chose_do_not_pass_to_another_part():
+    stored = config("env=Pendulum", "algo.floor=0.1").with_defaults(SPACE_DEFAULTS[REALS])
+    Path("run.yaml").write_text(to_yaml(stored))
+    fresh = config("env=Pendulum", "algo.floor=0.1", "estimator=paper")
+    again = config("config=run.yaml", "estimator=paper")
+    assert (again.algo, again.env, again.oracle) == (fresh.algo, fresh.env, fresh.oracle)

@@ -12,6 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vrcpi_torch.cli.presets import GROUPS, Presets
 from vrcpi_torch.config import ESTIMATORS, ORACLES, Config
+from vrcpi_torch.config.identity import likely_defaults
 from vrcpi_torch.config.parts import PARTS
 from vrcpi_torch.config.run import flattened, is_whole
 from vrcpi_torch.config.validation import overridden
@@ -107,13 +108,15 @@ def _read(path: Path) -> Values:
 def _overruled(file: Values, words: Values, whole: bool) -> set[str]:
     """The file's keys that only came with a choice which the words make again."""
     keys = {key for group, key in NAMING.items() if group in words}
+    if "start_from" in words and (whole or file.get("start_from")):
+        keys.add("trust")  # it was meant for the file's own source
     if "algo" in words:
         cpi = str(words["algo"]).lower() == "cpi" or file.get("algo.lam") == 1
         keys |= {"algo.hessian", "algo.lam"} if cpi else {"algo.hessian"}
     parts = {part: file.get(part) for part in PARTS}
     other_parts = any(words.get(part, name) != name for part, name in parts.items())
-    if whole and (other_parts or ("env" in words and not file.get("env"))):
-        defaults = Config().with_values(parts).flat()  # nobody chose these for the new choice
+    if whole and (other_parts or "preset" in words or ("env" in words and not file.get("env"))):
+        defaults = likely_defaults(parts, file).flat()  # nobody chose these for the new choice
         keys |= {key for key in defaults if key != "steps" and file.get(key) == defaults[key]}
     return keys
 

@@ -13,8 +13,8 @@ from vrcpi_torch.cli.presets import Presets
 from vrcpi_torch.errors import UsageError
 
 # Paths are taken as typed, since the grammar refuses spaces, commas, `=` and accents.
-PATHS = {"run_dir", "resume", "config", "checkpoint", "output", "video", "record"}
-PATHS |= {"start_from", "data"}
+HEAD_STARTS = {"start_from", "data"}  # paths that may also be null
+PATHS = {"run_dir", "resume", "config", "checkpoint", "output", "video", "record", *HEAD_STARTS}
 PATHS |= {"--config-dir", "--config-name"}
 SHORT_FLAGS = {"-cd": "--config-dir", "-cn": "--config-name"}
 
@@ -43,7 +43,7 @@ def parse(words: Sequence[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, text in pairs(words):
         if key in PATHS:
-            values[key] = _unquoted(text)
+            values[key] = None if key in HEAD_STARTS and text == "null" else _unquoted(text)
         elif (override := _override(key, text)).is_sweep_override():
             raise UsageError(f"{key}={text} gives several values. Add -m to sweep, or give one.")
         else:
@@ -55,7 +55,7 @@ def choices(words: Sequence[str]) -> dict[str, list[str]]:
     """For each key, the texts of the values that a sweep gives it."""
     options = {}
     for key, text in pairs(words):
-        if key in ("config", "start_from", "data") and not Path(text).exists():
+        if key in ("config", *HEAD_STARTS) and not Path(text).exists():
             options[key] = text.split(",")
         elif key in PATHS or not (override := _override(key, text)).is_sweep_override():
             options[key] = [text]

@@ -1,5 +1,6 @@
 """Which settings make a run the run that it is."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from vrcpi_torch.config.by_space import SPACE_DEFAULTS
@@ -31,3 +32,9 @@ def frozen_changes(saved: Config, asked: Config) -> list[str]:
 def continued(saved: Config, asked: Config) -> Config:
     """The saved run's settings, with those of `asked` that a resumed run may change."""
     return Config.from_dict(overridden({}, asked.flat() | frozen(saved)))
+
+
+def likely_defaults(parts: Mapping[str, Any], stored: Mapping[str, Any]) -> Config:
+    """Those of a stored run with these parts. Its values hint at which ones its spaces chose."""
+    readings = map(Config().with_values(parts).with_defaults, [{}, *SPACE_DEFAULTS.values()])
+    return min(readings, key=lambda each: sum(stored.get(k) != v for k, v in each.flat().items()))

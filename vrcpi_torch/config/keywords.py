@@ -12,6 +12,8 @@ def with_keywords(config: Config | None, **keywords: Any) -> Config:
     """`config`, or the defaults, with each keyword that is neither None nor a user's class."""
     keywords["encoder"] = name_of(keywords.get("encoder"))
     given = {KEYS.get(k, k): v for k, v in keywords.items() if not isinstance(v, type | None)}
+    if config and config.start_from and "start_from" in given:
+        given.setdefault("trust", False)  # the settings' own was meant for their own source
     return (config or Config()).with_values(given)
 
 
