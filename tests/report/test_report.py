@@ -117,3 +117,21 @@ def test_each_target_return_is_the_threshold_of_its_own_runs():
         ("target_return=1.0", 1, 1),
         ("target_return=100.0", 100, 0),
     ]
+
+
+def test_a_grid_sets_runs_apart_only_where_it_changes_the_actions():
+    run("a")
+    run("b", seed=1, **{"env.grid": 5})  # as earlier releases stored every run
+    assert [curve.method for curve in read_runs([Path("runs")])] == ["algo=vrcpi"] * 2
+    run("c", "Pendulum-v1")
+    with pytest.warns(UserWarning, match="grid of 5"):
+        run("d", "Pendulum-v1", **{"env.grid": 5})
+    # The defaults that the spaces chose for one of them are no part of its name.
+    methods = [curve.method for curve in read_runs([Path("runs")])]
+    assert methods == ["env.grid=None"] * 3 + ["env.grid=5"]
+
+
+def test_settings_that_look_like_another_spaces_defaults_still_name_a_method():
+    run("a")
+    run("b", **{"algo.gamma": 0.99, "oracle.tau": 0.1, "oracle.width": 64, "estimator.window": 8})
+    assert "algo.gamma=0.99 " in read_runs([Path("runs")])[1].method

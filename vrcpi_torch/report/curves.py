@@ -11,6 +11,8 @@ import numpy as np
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import Config
+from vrcpi_torch.config.identity import likely_defaults
+from vrcpi_torch.config.parts import PARTS
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.report.selection import LeaveOut, LoggedRun, distinct_runs, method_settings
 from vrcpi_torch.stats import is_own
@@ -64,17 +66,18 @@ def _settings(config: Config) -> dict[str, Any]:
 
 
 def _telling_keys(runs: Sequence[LoggedRun]) -> set[str]:
-    """Settings with two values on one task, unless these only follow from the choice of parts."""
-    values, budgets, chosen = defaultdict(set), defaultdict(set), {"algo", "estimator", "oracle"}
+    """Settings with two values on one task, unless these only follow from its parts and spaces."""
+    on_task, among_alike, chosen = defaultdict(set), defaultdict(set), {"algo", *PARTS}
     for _, task, config, _ in runs:
-        parts = {part: {"name": getattr(config, part).name} for part in ("estimator", "oracle")}
-        defaults = _settings(Config.from_dict(parts))
+        parts = {part: getattr(config, part).name for part in PARTS}
+        defaults = _settings(likely_defaults(parts, config.flat()))
         for key, value in _settings(config).items():
-            values[task, key].add(repr(value))
+            on_task[task, key].add(repr(value))
             chosen |= {key} if key != "steps" and value != defaults[key] else set()
-        budgets[task, repr(method_settings(config))].add(config.steps)
-    keys = {key for (_, key), seen in values.items() if len(seen) > 1 and key in chosen}
-    return keys | ({"steps"} if any(len(each) > 1 for each in budgets.values()) else set())
+            alike = method_settings(config) if key == "steps" else (parts, config.env.grid)
+            among_alike[(task, repr(alike)), key].add(repr(value))
+    keys = {key for (_, key), seen in on_task.items() if len(seen) > 1 and key in chosen}
+    return keys | {key for (_, key), seen in among_alike.items() if len(seen) > 1}
 
 
 def _method(config: Config, keys: set[str]) -> str:
