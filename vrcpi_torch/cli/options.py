@@ -52,7 +52,9 @@ class ExportOptions(CheckpointOptions):
 
 
 class SweepOptions(Section):
-    jobs: int | None = setting(None, "This many runs go at once, or else one a core.", POSITIVE)
+    jobs: int | None = setting(
+        None, "This many runs go at once, or else one for each core. Ray gets them all.", POSITIVE
+    )
     launcher: Literal["local", "ray"] = setting(
         "local", "The runs go to `local` processes or to `ray`."
     )
