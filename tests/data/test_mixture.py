@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import box_format
+from tests.support import agent_for, box_format
 from vrcpi_torch.actions.base import sample_rows
 from vrcpi_torch.actions.table import Table
 from vrcpi_torch.config import NeuralConfig, TabularConfig
@@ -119,3 +119,12 @@ def test_sampling_follows_the_probabilities():
     probabilities = np.tile(np.float32([0, 0.25, 0, 0.75, 0]), (40_000, 1))
     counts = np.bincount(sample_rows(probabilities, np.random.default_rng(0)), minlength=5)
     assert counts / 40_000 == pytest.approx(probabilities[0], rel=0.03, abs=0)
+
+
+def test_the_estimate_of_real_actions_is_that_of_the_only_component_with_weight():
+    values = {"algo.eta": 1, "estimator.block": 4, "estimator.updates": 4, "algo.capacity": 99}
+    agent = agent_for("Pendulum-v1", values).learn(1).learn(1)
+    mixture, inputs = agent.policy.mixture, agent.policy.format.decode(agent.envs.states)
+    old, new = (mixture.member(each, inputs) for each in mixture.components)
+    assert not torch.allclose(old, new, atol=1e-3)
+    torch.testing.assert_close(mixture.estimate(inputs, 1, np.random.default_rng(0)), new)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.actions.base import Choice, Mixed
+from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.system.devices import HOST, fetched, moved, sent
@@ -129,7 +130,8 @@ class Mixture:
         """An unbiased estimate of π_t(s) at the cost of one component, drawn by weight, a row."""
         count, weights = len(inputs.reals), self.weights[0]
         if np.count_nonzero(weights) <= 1:
-            return self.probabilities(inputs)
+            apart = isinstance(self.format.kind, Factored) and weights.any()  # a row for each
+            return self.last_two(inputs)[int(weights.argmax()) if apart else 0]
         points = (np.arange(draws) + rng.random()) / draws * weights.sum()
         drawn = weights.cumsum().searchsorted(points, side="right").clip(max=len(weights) - 1)
         chosen = drawn[rng.integers(draws, size=count)]
