@@ -4,6 +4,7 @@ import torch
 
 from tests import zoo
 from tests.support import agent_for, block_of, environments
+from vrcpi_torch import UsageError
 from vrcpi_torch.config import CriticConfig
 from vrcpi_torch.critic.loss import equations, squared_error
 from vrcpi_torch.critic.replay import Replay, Windows
@@ -96,3 +97,8 @@ def test_curiosity_lasts_only_while_rewards_say_nothing():
         strength(lambda: zoo.Echo(scale=0)) == strength("MountainCar-v0") == CriticConfig.curiosity
     )
     assert strength(zoo.Echo) == strength("CartPole-v1") == 0
+
+
+def test_real_actions_have_no_advantages_for_a_second_trace():
+    with pytest.raises(UsageError, match=r"advantage_trace.*real-valued"):
+        agent_for("Pendulum-v1", {"estimator.advantage_trace": 0.3})

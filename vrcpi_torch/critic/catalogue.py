@@ -14,6 +14,7 @@ from vrcpi_torch.critic.q_function import QFunction
 from vrcpi_torch.critic.replay import Replay
 from vrcpi_torch.critic.table_q import TableQ
 from vrcpi_torch.data.states import StateFormat
+from vrcpi_torch.errors import UsageError
 from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.optimiser import Optimiser
@@ -28,6 +29,11 @@ def build_critic(
     curiosity: float,
     rng: np.random.Generator,
 ) -> Critic:
+    if config.advantage_trace is not None and not format.actions:
+        raise UsageError(
+            "estimator.advantage_trace trains the advantages of choices, and these actions are "
+            "all real-valued. Set it to null."
+        )
     replay = Replay(algo.capacity, rings, format)
     q = _build_q(config, format, rng)
     return Critic(q, replay, Bonus(curiosity, algo.gamma), algo.gamma, config, rng)
