@@ -63,6 +63,11 @@ def test_the_back_end_changes_no_weight_and_resumes_exactly(backend):
     )
 
 
+def test_arguments_that_envpool_lacks_get_one_line():
+    with pytest.raises(UsageError, match=r"env\.kwargs do not fit.*'colour'"):
+        agent_for("CartPole-v1", {"env.backend": "envpool", "env.kwargs": {"colour": 1}})
+
+
 def test_envpool_starts_fresh_episodes_and_says_so():
     with closing(agent_for("CartPole-v1", {"env.backend": "envpool"})) as agent:
         agent.learn(1000).save("agent.pt")

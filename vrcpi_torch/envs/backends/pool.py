@@ -16,7 +16,7 @@ from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.envs.observations import copy_leaves
 from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.spaces import Spaces
-from vrcpi_torch.errors import UsageError, suggestion
+from vrcpi_torch.errors import UsageError, first_line, suggestion
 from vrcpi_torch.system.imports import require_extra
 
 
@@ -42,15 +42,18 @@ class PoolBackend(Backend):
         own = kwargs.pop("max_episode_steps", envpool.make_spec(name).config.max_episode_steps)
         own = own if own < NO_LIMIT else 0
         self.count = count
-        self._pool = pool = envpool.make_gymnasium(
-            name,
-            num_envs=count,
-            num_threads=config.workers or 0,
-            seed=seed % 2**30,  # it adds each environment's number, in 32 bits
-            # One step past the limit, because at its own EnvPool hides a termination.
-            max_episode_steps=min((config.max_steps or own or NO_LIMIT) + 1, NO_LIMIT),
-            **kwargs,
-        )
+        try:
+            self._pool = pool = envpool.make_gymnasium(
+                name,
+                num_envs=count,
+                num_threads=config.workers or 0,
+                seed=seed % 2**30,  # it adds each environment's number, in 32 bits
+                # One step past the limit, because at its own EnvPool hides a termination.
+                max_episode_steps=min((config.max_steps or own or NO_LIMIT) + 1, NO_LIMIT),
+                **kwargs,
+            )
+        except TypeError as error:
+            raise UsageError(f"env.kwargs do not fit {name}: {first_line(error)}") from None
         self._time_limit = None if config.max_steps else own
         self._lengths = np.zeros(count, np.int64)
         observations, info = pool.reset()
