@@ -1,16 +1,14 @@
 """A policy's undiscounted return from the environment's own start distribution."""
 
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from vrcpi_torch.checkpoints.trust import Trust
-from vrcpi_torch.envs.backends.base import OneCopyOnly
 from vrcpi_torch.envs.collector import Collector
 from vrcpi_torch.envs.source import EnvLike, EnvSource
-from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Environments, Episode
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.policy import Policy
@@ -105,7 +103,8 @@ class Evaluator:
     def __call__(self, policy: Policy) -> Evaluation:
         if self._envs is None or self._envs.spaces is not policy.spaces:
             self.close()
-            self._envs = self._open(policy.spaces)
+            rng = self._generators()[0]
+            self._envs = Environments.up_to(self._episodes, self._source, rng, policy.spaces)
         with torch_threads(policy.config.threads):
             played = [self._play(self._envs, policy, greedy) for greedy in (True, False)]
         readings, limit = list(map(self._metrics.read, played)), self._envs.time_limit
@@ -115,14 +114,6 @@ class Evaluator:
     def close(self) -> None:
         if self._envs is not None:
             self._envs.close()
-
-    def _open(self, spaces: Spaces) -> Environments:
-        """A run on one environment may have no second, and then takes turns with this one."""
-        if (trained_on := self._source.config.count) > 1:
-            with suppress(OneCopyOnly):
-                count = min(self._episodes, 4 * trained_on)
-                return Environments(self._source, count, self._generators()[0], spaces)
-        return Environments(self._source, 1, self._generators()[0], spaces)
 
     def _generators(self) -> list[np.random.Generator]:
         return np.random.default_rng([self._seed, STREAM]).spawn(2)

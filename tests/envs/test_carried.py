@@ -14,6 +14,8 @@ from tests.envs.held import vector
 from tests.support import agent_for, assert_identical
 from vrcpi_torch import VRCPI, UsageError
 from vrcpi_torch.evaluation import evaluate
+from vrcpi_torch.tools.certificate import certify
+from vrcpi_torch.tools.distil import distil
 
 pytestmark = pytest.mark.filterwarnings("error:.*Fresh episodes")
 QUICK = {"estimator.updates": 2, "oracle.updates": 2, "estimator.block": 7, "env.count": 3}
@@ -76,6 +78,15 @@ def test_an_evaluation_leaves_the_level_as_a_callback_set_it():
     evaluate(agent.policy, env, 3)
     agent.learn(1)
     assert env.tally == {"resets": agent.envs.episodes, "steps": 1007}
+
+
+def test_certifying_and_distilling_leave_the_level_alone():
+    env = zoo.Levels()
+    policy, before = agent_for(env, QUICK).learn(1).policy, dict(env.tally)
+    certify(policy, env, episodes=50)
+    assert env.tally == before
+    distil(policy, "tree", env, steps=1e2, depth=1)
+    assert env.tally == before
 
 
 def holding(state):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests import zoo
 from tests.support import agent_for
 from vrcpi_torch import UsageError
 from vrcpi_torch.tools.certificate import certify
@@ -40,3 +41,9 @@ def test_the_command_applies_the_lemmas(vrcpi):
 def test_episodes_without_a_reward_certify_nothing():
     with pytest.raises(UsageError, match="certify nothing"):
         certify(agent_for("vrcpi/CombinationLock-v0", {"algo.floor": 0}).policy, episodes=50)
+
+
+def test_a_simulator_that_exists_only_once_is_certified():
+    env = zoo.Echo()
+    policy = agent_for(lambda: env, {"oracle.name": "tabular"}, num_envs=1).learn(1).policy
+    assert certify(policy, lambda: env, episodes=100).episodes == 50

@@ -9,7 +9,8 @@ from gymnasium import spaces
 
 from tests import zoo
 from tests.support import agent_for
-from vrcpi_torch import VRCPI, load_policy
+from vrcpi_torch import VRCPI, UsageError, load_policy
+from vrcpi_torch.tools.distil import distil
 from vrcpi_torch.tools.export import export
 
 IMAGE = spaces.Box(0, 255, (12, 12, 3), np.uint8)
@@ -85,3 +86,15 @@ def test_export_does_not_overwrite_a_resumable_checkpoint(vrcpi):
     VRCPI("CartPole-v1").save("agent.pt")
     assert "can be resumed" in vrcpi.error("export", "checkpoint=agent.pt", "output=agent.pt")
     assert ".onnx or .pt2" in vrcpi.error("export", "checkpoint=agent.pt", "output=agent.zip")
+
+
+def test_an_untrained_policy_is_exported_as_the_uniform_one():
+    export(agent_for("CartPole-v1").policy, "policy.onnx")
+    feed = {"observation": np.zeros((3, 4), np.float32)}
+    [probabilities] = onnxruntime.InferenceSession("policy.onnx").run(None, feed)
+    assert (probabilities.tolist(), probabilities.dtype) == ([[0.5, 0.5]] * 3, np.float32)
+
+
+def test_distilling_needs_steps():
+    with pytest.raises(UsageError, match="from 0 steps"):
+        distil(agent_for("CartPole-v1").policy, steps=0)

@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
-from vrcpi_torch.envs.backends.base import Backend, Outcome
+from vrcpi_torch.envs.backends.base import Backend, OneCopyOnly, Outcome
 from vrcpi_torch.envs.backends.batch import BatchBackend
 from vrcpi_torch.envs.carried import Carried
 from vrcpi_torch.envs.findings import report_findings
@@ -72,6 +73,16 @@ class Environments(Resumable):
         self._first_states = self.states.copy()
         self._actions = np.zeros((count, 16, *self.spaces.actions.shape), self.spaces.actions.dtype)
         self._finished: list[Episode] = []
+
+    @classmethod
+    def up_to(
+        cls, most: int, source: EnvSource, rng: np.random.Generator, spaces: Spaces
+    ) -> "Environments":
+        """A run on one environment may have no second, and then takes turns with these."""
+        if (trained_on := source.config.count) > 1:
+            with suppress(OneCopyOnly):
+                return cls(source, min(most, 4 * trained_on), deepcopy(rng), spaces)
+        return cls(source, 1, rng, spaces)
 
     @property
     def backend(self) -> Backend:

@@ -65,9 +65,9 @@ def certify(
         searcher = replace(searcher, tau=searcher.tau / 10)
     for_envs, for_estimator, for_oracle = np.random.default_rng([seed, STREAM]).spawn(3)
     source, mixture = policy.source(trust, env, restart, restarts=True), policy.on_host().mixture
-    count = min(batch, 4 * config.env.count)
     with (
-        closing(Environments(source, count, for_envs, policy.spaces)) as envs,
+        closing(Environments.up_to(batch, source, for_envs, policy.spaces)) as envs,
+        envs.borrowed(),
         torch_threads(config.threads),
     ):
         format = mixture.format

@@ -1,5 +1,6 @@
 """One network or one tree in place of a mixture, fitted by the same oracles that built it."""
 
+import math
 from contextlib import closing
 from dataclasses import replace
 from typing import Literal
@@ -48,16 +49,19 @@ def distil(
     """
     if kind not in ROUNDS:
         raise UsageError(f"A policy cannot be distilled into {kind!r}. {suggestion(kind, ROUNDS)}")
+    if not steps >= 1:
+        raise UsageError(f"Cannot distil from {steps} steps. Ask for 1 or more.")
     teacher, format, count = policy.on_host().mixture, policy.spaces.format, policy.config.env.count
     if kind == "tree":
         as_table(format.kind, "distil=tree")
         require_extra("sklearn", "tree", "distil=tree")
     for_envs, rng = np.random.default_rng([seed, STREAM]).spawn(2)
     rounds, source = ROUNDS[kind], policy.source(trust, env, restarts=True)
-    length = -(-steps // (rounds * count))
+    length = math.ceil(steps / (rounds * count))
     dataset, driver = fixed_row_dataset(format, rounds * length * count, nearness(format)), teacher
     with (
         closing(Environments(source, count, for_envs, policy.spaces)) as envs,
+        envs.borrowed(),
         torch_threads(policy.config.threads),
     ):
         for _ in range(rounds):

@@ -31,7 +31,7 @@ class _Program(torch.nn.Module):
         self._entries = _mask_entries(policy.spaces) if policy.spaces.mask_leaves else None
 
     def forward(self, *arrays: Tensor) -> Tensor | tuple[Tensor, ...]:
-        format, kind = self._spaces.format, self._spaces.actions
+        format, kind, mixture = self._spaces.format, self._spaces.actions, self._mixture
         flat = [array.reshape(array.shape[0], -1) for array in arrays]
         observed = len(format.leaves) + self._spaces.needs_masks
         inputs, carried = self._inputs(flat[:observed]), []
@@ -40,11 +40,14 @@ class _Program(torch.nn.Module):
             state = torch.cat([array.float() for array in flat[observed:]], 1)
             carried = [memory(*memory.parted(state), format.features(inputs))]
             inputs = inputs.recalling(*carried)
-        mixed = self._mixture.in_one_pass(inputs)
-        results = [mixed[0]]
         if isinstance(kind, Factored):
-            carried.append(kind.greedy(Mixed(mixed, self._mixture.shares)))
+            carried.append(kind.greedy(Mixed(mixture.in_one_pass(inputs), mixture.shares)))
             results = list(kind.layout.arrays(carried[-1]))
+        elif mixture.components:
+            results = [mixture.in_one_pass(inputs)[0]]
+        else:  # ONNX cannot reshape an empty stack
+            zeros = inputs.reals.new_zeros(flat[0].shape[0], len(kind))
+            results = [zeros + kind.uniform(zeros, inputs.masks)]
         results += [torch.cat(carried, 1)] if memory else []
         return tuple(results) if len(results) > 1 else results[0]
 
