@@ -44,7 +44,7 @@ class Policy:
     @property
     def format(self) -> StateFormat:
         """The format that gives inputs on this policy's device."""
-        return self.mixture.policy_class.format
+        return self.mixture.format
 
     def source(
         self,
@@ -100,11 +100,8 @@ class Policy:
         state holds the action too.
         """
         inputs, single = self._read(observation, action_masks, state, episode_start)
-        format, chosen, state = (
-            self.format,
-            self.mixture.act(inputs, deterministic, self._rng),
-            None,
-        )
+        format, state = self.format, None
+        chosen = self.mixture.act(inputs, deterministic, self._rng)
         if format.memory:
             summaries = fetched(inputs.reals[:, -format.remembered :])
             state = np.column_stack([summaries, chosen]).astype(np.float32)
@@ -161,12 +158,9 @@ class Policy:
         format = self.format
         try:
             batch, single = as_batch(format.leaves, observations)
-            given = (
-                None
-                if action_masks is None
-                else given_masks(format.kind, action_masks, len(batch[0]))
-            )
-            arrays, legal = self.spaces.read(batch, given)
+            if action_masks is not None:
+                action_masks = given_masks(format.kind, action_masks, len(batch[0]))
+            arrays, legal = self.spaces.read(batch, action_masks)
         except Misfit as misfit:
             raise UsageError(
                 f"The policy was given {misfit.what}, but {misfit.expected}."

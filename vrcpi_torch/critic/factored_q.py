@@ -125,10 +125,9 @@ class FactoredQ(QFunction):
     def rescale(self, factor: Tensor, shift: Tensor) -> None:
         others = (0, self.network.outputs - len(factor))
         super().rescale(F.pad(factor, others, value=1.0), F.pad(shift, others))
-        for parameters in (
-            (self.optimiser.parameters, self.optimiser.average) if self._choices else ()
-        ):
-            parameters["interactions"].mul_(factor[0])
+        if self._choices:
+            for parameters in (self.optimiser.parameters, self.optimiser.average):
+                parameters["interactions"].mul_(factor[0])
 
     def _changes(self, parameters: Tensors, outputs: Tensor, actions: Tensor, e: Tensor) -> Tensor:
         """Q with each choice in place of its axis's own, up to a constant, in V's spread."""

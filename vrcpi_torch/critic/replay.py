@@ -79,12 +79,8 @@ class Replay(Resumable):
         times = heads - 1 - ages + np.arange(length + 1)[:, None]
         inside = times.clip(heads - spans, heads)
         places = sent(self._place(inside, rings), self._table.device)
-        windows = Windows(
-            *(
-                self._table[name].index_select(0, places.flatten()).unflatten(0, places.shape)
-                for name in Windows._fields
-            )
-        )
+        columns = (self._table[name].index_select(0, places.flatten()) for name in Windows._fields)
+        windows = Windows(*(column.unflatten(0, places.shape) for column in columns))
         return windows._replace(acted=windows.acted & sent(times == inside, self._table.device))
 
     def _place(self, times: Array, rings: Array) -> Array:

@@ -51,9 +51,7 @@ class ValueScale(Resumable):
     def admit(self, rewards: Array, terminated: Array) -> None:
         self._records = -np.sort(-np.abs([*self._records, *rewards]))[:RECORDS]
         if 0 < DOUBTED_PRIZE * self._largest_believed() < self._unit:
-            self._unit = (
-                self._largest_believed()
-            )  # the very first was wild; Q shrinks with the unit
+            self._unit = self._largest_believed()  # the first was wild; Q shrinks with the unit
         believed = self.believed(torch.from_numpy(rewards), torch.from_numpy(terminated))
         largest = float(believed.abs().max())
         if largest > LARGEST_REWARD * self._unit:

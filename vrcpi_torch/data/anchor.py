@@ -40,11 +40,8 @@ class Anchor:
             # A distribution begins with the mean of the encoded action.
             usual = self.policy.estimate(inputs, COMPONENTS_DRAWN, rng)[:, : format.kind.encoded]
             if dataset.q is None:
-                return gains.addcmul(
-                    _unit(centred(gains, inputs.masks)),
-                    centred(usual, inputs.masks),
-                    value=strength,
-                )
+                unit = _unit(centred(gains, inputs.masks))
+                return gains.addcmul(unit, centred(usual, inputs.masks), value=strength)
             # The strength is a column too, since a CUDA graph would keep its first value.
             more = F.pad(usual, (0, 1), value=strength)[:, None].expand(-1, gains.shape[1], -1)
             return torch.cat([gains, more], -1)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.actions.base import ActionValues
-from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.data.storage import Columns, Schema
@@ -24,6 +24,12 @@ class Rows(NamedTuple):
 
     weights: Tensor  # (N,) float64, not negative
     fields: Tensors
+
+    @classmethod
+    def alike(cls, states: Array, gains: Tensor) -> "Rows":
+        """Rows of equal weight for a `fixed_row_dataset`."""
+        fields = {"states": torch.from_numpy(states), "gains": gains}
+        return cls(torch.ones(len(states), dtype=torch.float64), fields)
 
 
 class Batch(NamedTuple):

@@ -127,12 +127,11 @@ class Memory:
         summary says which it is. They are the latest categories and actions that are one-hot."""
         starts, count, places = Parts(*np.cumsum([0, *self._sizes[:-1]])), 1, torch.zeros(self.size)
         codes = list(zip(np.cumsum([0, *self._code_sizes]), self._code_sizes, strict=False))
+        codes = codes if self._widths[-1] <= WIDEST else []  # projected ones are not one-hot
         for step in range(RECENT - 1):
             seen = [((step + 1) * self._seen + start, size) for start, size in codes]
             done = [(starts.actions + step * self._done, self._done)]
-            for start, size in seen * (self._widths[-1] <= WIDEST) + done * (
-                len(self._kind) <= WIDEST
-            ):
+            for start, size in seen + done * (len(self._kind) <= WIDEST):
                 if count * (size + 1) > most:
                     return count, places
                 places[start : start + size] = count * torch.arange(1, size + 1)  # 0: not yet

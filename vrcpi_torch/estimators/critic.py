@@ -36,13 +36,8 @@ class CriticEstimator(Estimator):
         self.critic, self._config = critic, config
 
     def empty_dataset(self) -> Dataset:
-        return Dataset(
-            self.algo.capacity,
-            {"places": ((), "int64")},
-            self._label,
-            self.format,
-            self.critic.q.reader,
-        )
+        schema = {"places": ((), "int64")}
+        return Dataset(self.algo.capacity, schema, self._label, self.format, self.critic.q.reader)
 
     def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
         inputs = self.format.decode(self.critic.replay.states(fields["places"]))

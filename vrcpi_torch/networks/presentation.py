@@ -50,10 +50,8 @@ class Presentation:
         for leaf, space in zip(self._leaves, self._given, strict=True):
             space.seed(0)
             flat = np.array([spaces.flatten(space, space.sample()) for _ in range(count)], float)
-            rows[:, self._spans[leaf.path]] = torch.tensor(flat - (leaf.origin or 0)).clamp(
-                -255, 255
-            )
-        return rows
+            rows[:, self._spans[leaf.path]] = torch.tensor(flat - (leaf.origin or 0))
+        return rows.clamp(-255, 255)
 
     def __call__(self, rows: Tensor) -> Any:
         """From (N, size): new tensors, which an encoder may overwrite."""

@@ -36,10 +36,8 @@ class TabularOracle(Oracle):
         if format.memory:
             observations, entries = self._shape[0], math.prod(self._shape)
             count, places = format.memory.histories(REMEMBERED_ENTRIES // entries)
-            self._shape, self._histories = (
-                (count * observations, format.actions),
-                places * observations,
-            )
+            self._shape = count * observations, format.actions
+            self._histories = places * observations
 
     def fit(self, dataset: Dataset) -> Tensors:
         totals = torch.zeros(self._shape, dtype=torch.float64)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -47,17 +46,13 @@ def imitate(
     taught, tested = (order[held:], order[:held]) if held >= HELD_OUT[0] else (order, order)
     dataset = fixed_row_dataset(format, len(order), nearness(format))
 
-    def teach(rows: Array) -> None:
-        fields = {"states": torch.from_numpy(steps.states[rows]), "gains": encoded(rows)}
-        dataset.add(Rows(torch.ones(len(rows), dtype=torch.float64), fields))
-
     def encoded(rows: Array) -> Tensor:
         actions = sent(steps.actions[rows], format.device)
         if isinstance(format.kind, Factored):
             return format.kind.encode(actions)
         return F.one_hot(actions, format.actions).float()
 
-    teach(taught)
+    dataset.add(Rows.alike(steps.states[taught], encoded(taught)))
     best, sure, stalled = 0.0, taught is tested, 0
     for _ in range(ROUNDS):
         agreement = _agreement(oracle, oracle.fit(dataset), steps.states[tested], encoded(tested))
@@ -66,7 +61,7 @@ def imitate(
         best, stalled = (mean, 0) if mean > PROGRESS * best else (best, stalled + 1)
         if stalled == PATIENCE:
             break
-    teach(tested)
+    dataset.add(Rows.alike(steps.states[tested], encoded(tested)))
     return Imitation(oracle.fit(dataset), sure)
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from vrcpi_torch.actions.factored import Factored
@@ -67,11 +66,7 @@ def distil(
         for _ in range(rounds):
             collector = Collector(envs, following(driver, np.zeros(envs.count), rng))
             states = Steps.joined(collector.block(-(-length * count // envs.count))).states
-            fields = {
-                "states": torch.from_numpy(states),
-                "gains": _gains(teacher, format.decode(states), kind),
-            }
-            dataset.add(Rows(torch.ones(len(states), dtype=torch.float64), fields))
+            dataset.add(Rows.alike(states, _gains(teacher, format.decode(states), kind)))
             settings = _student(dataset, kind, depth, rng)
             oracle = build_oracle(settings, format, rng)
             student = Mixture.uniform(oracle, 0.0).mixed_with(oracle.fit(dataset), 1.0, 0.0)

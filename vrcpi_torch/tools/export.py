@@ -153,11 +153,7 @@ def _save_onnx(
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             exported = torch.onnx.export(
-                program,
-                input_names=names,
-                output_names=outputs,
-                verbose=False,
-                dynamo=True,
+                program, input_names=names, output_names=outputs, verbose=False, dynamo=True
             )
     finally:
         logger.setLevel(level)
