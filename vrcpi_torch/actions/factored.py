@@ -164,6 +164,10 @@ class Factored(ActionKind):
         return Choice(fetched(actions), chances, relative @ delta / density)
 
     def greedy(self, mixed: Mixed) -> Tensor:
+        """The components' mode at which the mixture is densest, moved towards those near it.
+
+        Densities count by their n-th root, or over n axes no two modes would be near each other.
+        """
         each = mixed.distributions
         shares = sent(mixed.shares[0], each.device).float()
         modes = _joined([f.mode(x) for f, x in self._each(outputs=each)])
