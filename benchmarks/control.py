@@ -43,7 +43,7 @@ MOBILE = "mobile-medium-central-v0"
 PARTS = {
     "mujoco": [Entry(OURS, task, 3, 100_000, 20_000) for task in BODIES],
     "sac": [
-        *(Entry("SBX SAC", task, 1, 100_000, 20_000) for task in BODIES[:2]),
+        Entry("SBX SAC", BODIES[0], 1, 100_000, 20_000),
         Entry("SB3 SAC", BODIES[0], 1, 3000, 3000),  # only to time it
     ],
     "small": [
