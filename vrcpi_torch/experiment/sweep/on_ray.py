@@ -161,7 +161,8 @@ class _Courier:
     def post(self, files: Files) -> bool:
         """Whether the sweep goes on."""
         self._asked_at = time.monotonic()
-        return bool(cluster.connect().get(self._mailbox.post.remote(self._ticket, files)))
+        # Not `ray.get`: that lends this run's core while it waits, and Ray would start another.
+        return bool(self._mailbox.post.remote(self._ticket, files).future().result())
 
 
 def _read(folder: Path) -> Files:
