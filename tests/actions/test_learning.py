@@ -27,7 +27,7 @@ SMALL = {"env.count": 8} | {
     "oracle.updates": 2,
 }
 QUICK = {"estimator.updates": 24, "estimator.width": 32, "oracle.updates": 8, "oracle.width": 32}
-QUICK |= {"estimator.lr": 4e-3, "oracle.lr": 4e-3}  # for so few gradient steps
+HASTY = QUICK | {"estimator.lr": 4e-3, "oracle.lr": 4e-3}  # real actions learn at lower rates
 OBSERVATIONS = spaces.Box(-1, 1, (3,))
 ACTIONS = {
     "matrix": spaces.Box(0, np.array([[1.0, 2], [3, 4]]), dtype=np.float64),
@@ -103,11 +103,11 @@ class Pairs(zoo.Counter):
 
 @pytest.fixture(scope="module")
 def craftsman():
-    return agent_for(Workshop, QUICK, gamma=0).learn(2500).policy
+    return agent_for(Workshop, HASTY, gamma=0).learn(2500).policy
 
 
 def test_a_linear_quadratic_problem_gives_the_exact_policy_and_q():
-    annealed = QUICK | {"estimator.lr_halved_after": 5}
+    annealed = HASTY | {"estimator.lr_halved_after": 5}
     gamma, a, b = 0.7, Regulator.A, Regulator.B
     p = solve_discrete_are(gamma**0.5 * a, gamma**0.5 * b, np.eye(2), np.eye(2))
     gain = -np.linalg.solve(np.eye(2) + gamma * b.T @ p @ b, gamma * b.T @ p @ a)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from torch import Tensor
 
-from vrcpi_torch.actions.layout import Part
+from vrcpi_torch.actions.layout import Part, Path
 from vrcpi_torch.arrays import Array
 
 Numbers = TypeVar("Numbers", Array, Tensor)
@@ -43,9 +43,7 @@ class Choice(NamedTuple):
 class ActionKind(ABC):
     shape: tuple[int, ...]  # of one action as the learner stores it
     dtype: str
-    masked_paths: Sequence[tuple[Any, ...]] = (
-        (),
-    )  # through Dicts and Tuples, to the parts with choices
+    masked_paths: Sequence[Path] = ((),)  # to the parts with choices
 
     @property
     @abstractmethod
@@ -60,6 +58,10 @@ class ActionKind(ABC):
     def encoded(self) -> int:
         """The choices and the real axes."""
         return len(self)
+
+    @abstractmethod
+    def encode(self, actions: Tensor) -> Tensor:
+        """(N, encoded): each axis's choice one-hot, then the reals clipped."""
 
     # The environment.
 

@@ -125,7 +125,6 @@ class Factored(ActionKind):
         return total
 
     def encode(self, actions: Tensor) -> Tensor:
-        """As the critic reads an action: each axis's choice one-hot, then the reals clipped."""
         return _joined([f.encode(a) for f, a in self._each(axes=actions)])
 
     def lessons(

@@ -113,6 +113,9 @@ class Table(ActionKind):
     def outputs(self) -> int:
         return len(self)
 
+    def encode(self, actions: Tensor) -> Tensor:
+        return (actions[:, None] == torch.arange(len(self), device=actions.device)).float()
+
     def distribution(self, logits: Tensor, masks: Tensor | None) -> Tensor:
         return softmax(logits, masks)
 
@@ -170,7 +173,7 @@ def as_table(kind: ActionKind, purpose: str) -> Table:
     if not isinstance(kind, Table):
         raise UsageError(
             f"{purpose} needs a table of actions, and this policy has {kind}. Use `predict`, or "
-            "train with env.grid=5 to list the actions."
+            "train with env.grid=5, which lists any actions but a Dict's or a Tuple's."
         )
     return kind
 

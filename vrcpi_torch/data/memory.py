@@ -15,7 +15,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vrcpi_torch.actions.base import ActionKind
-from vrcpi_torch.actions.factored import Factored
 
 WIDEST = 64  # a part of the observation, or an action, with more entries is projected
 PROJECTED = 32  # onto this many random directions
@@ -76,7 +75,7 @@ class Memory:
         old, numbers = Parts(*summaries.split(list(self._sizes), 1)), self._numbers
         begun, pieces = old.time > 0, features.clamp(-LARGEST, LARGEST).split(self._widths, 1)
         seen = torch.cat([self._projected(piece) for piece in pieces], 1)
-        done = self._projected(self._encoded(actions)) * begun
+        done = self._projected(self._kind.encode(actions)) * begun
         step = torch.cat([seen, done], 1)
         # Before an episode, its numbers have always been as they are, and nothing else happened.
         before = F.pad(seen[:, :numbers], (0, step.shape[1] - numbers))
@@ -137,11 +136,6 @@ class Memory:
                 places[start : start + size] = count * torch.arange(1, size + 1)  # 0: not yet
                 count *= size + 1
         return count, places
-
-    def _encoded(self, actions: Tensor) -> Tensor:
-        if isinstance(self._kind, Factored):
-            return self._kind.encode(actions)
-        return (actions[:, None] == torch.arange(len(self._kind))).float()
 
     def _projected(self, piece: Tensor) -> Tensor:
         return piece @ self._directions[: piece.shape[1]] if piece.shape[1] > WIDEST else piece

@@ -6,10 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch.nn.functional as F
 from torch import Tensor
 
-from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.config import NeuralConfig, OracleConfig
 from vrcpi_torch.data.anchor import nearness
@@ -47,10 +45,7 @@ def imitate(
     dataset = fixed_row_dataset(format, len(order), nearness(format))
 
     def encoded(rows: Array) -> Tensor:
-        actions = sent(steps.actions[rows], format.device)
-        if isinstance(format.kind, Factored):
-            return format.kind.encode(actions)
-        return F.one_hot(actions, format.actions).float()
+        return format.kind.encode(sent(steps.actions[rows], format.device))
 
     dataset.add(Rows.alike(steps.states[taught], encoded(taught)))
     best, sure, stalled = 0.0, taught is tested, 0
