@@ -111,7 +111,7 @@ def test_usual_values_come_back_as_they_were():
 
 
 def test_what_cannot_be_kept_gets_one_line_before_the_run():
-    env = holding(print)
+    env = holding(len)
     env.reset()
     with pytest.raises(UsageError, match=r"Holding\.state_dict\(\) holds a builtin_function"):
         agent_for(env)

@@ -171,12 +171,21 @@ def test_the_commands_record_logs_and_learn_from_them(vrcpi):
 def test_a_local_minari_dataset_reads_as_its_episodes(monkeypatch, tmp_path):
     minari = pytest.importorskip("minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    env = minari.DataCollector(zoo.MaskedIn("info"), record_infos=True)
-    for seed in range(2):
-        env.reset(seed=seed)
-        for t in range(5):
-            env.step((t + 1) % 4)
-    env.create_dataset("own/masked-v0")
+    env, episodes, actions = zoo.MaskedIn("info"), [], [1, 2, 3, 0, 1]
+    for seed in range(2):  # by hand, since Minari's collector would need JAX
+        observation, info = env.reset(seed=seed)
+        observations, rewards, ended, cut, infos = zip(*map(env.step, actions), strict=True)
+        episodes.append(
+            minari.data_collector.EpisodeBuffer(
+                observations=[observation, *observations],
+                actions=actions,
+                rewards=list(rewards),
+                terminations=list(ended),
+                truncations=list(cut),
+                infos={key: np.stack([each[key] for each in (info, *infos)]) for key in info},
+            )
+        )
+    minari.create_dataset_from_buffers("own/masked-v0", episodes, env)
     seen = agent_for(lambda: zoo.MaskedIn("info")).envs.spaces
     for name in ("own/masked-v0", "own/masked-v0/data"):
         steps = steps_in(read_logs(name), name, seen, 99)
