@@ -55,6 +55,7 @@ def test_retrace_against_literal_numbers():
         acted=column(True, True, False, True, False),
         rewards=column(1.0, 2.0, 99.0, 3.0, 99.0),
         terminated=column(False, False, True, True, False),
+        halves=None,
     )
     reading = Reading(
         values=column(0.0, 14.0, 40.0, 7.0, 99.0),

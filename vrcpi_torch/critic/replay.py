@@ -13,6 +13,9 @@ from vrcpi_torch.data.storage import Columns
 from vrcpi_torch.envs.collector import Steps
 from vrcpi_torch.system.devices import sent
 
+STRETCH = 256  # places of one ring that lie in the same half
+STORED = "states", "actions", "chances", "rewards", "terminated", "acted"
+
 
 class Windows(NamedTuple):
     """Runs of consecutive places, time first: each field is (L + 1, B, ...)."""
@@ -23,6 +26,7 @@ class Windows(NamedTuple):
     rewards: Tensor
     terminated: Tensor
     acted: Tensor  # False in an episode's last state, where the other fields mean nothing
+    halves: Tensor  # 0 or 1. The two halves of the replay share no steps.
 
 
 class Replay(Resumable):
@@ -59,7 +63,7 @@ class Replay(Resumable):
 
         kept = times > heads[steps.slots] - self._length  # a batch may outgrow its ring
         places, after = self._place(times, steps.slots), self._place(times + 1, steps.slots)
-        columns = {key: getattr(steps, key)[kept] for key in Windows._fields[:-1]}
+        columns = {key: getattr(steps, key)[kept] for key in STORED[:-1]}
         self._table.write(after[kept], {"states": steps.successors[kept], "acted": ~kept[kept]})
         self._table.write(places[kept], columns | {"acted": kept[kept]})
         self._table.used = int(min(heads.max() + 1, self._length) * self._rings)
@@ -68,6 +72,10 @@ class Replay(Resumable):
 
     def states(self, places: Tensor) -> Tensor:
         return self._table["states"].index_select(0, places)
+
+    def places(self) -> Tensor:
+        """Of all the states in which an action was taken."""
+        return self._table["acted"][: self._table.used].nonzero()[:, 0]
 
     def sample(self, count: int, length: int, recency: float, rng: np.random.Generator) -> Windows:
         """`count` windows of `length` steps. A window's age is U^recency times its ring's."""
@@ -79,8 +87,9 @@ class Replay(Resumable):
         times = heads - 1 - ages + np.arange(length + 1)[:, None]
         inside = times.clip(heads - spans, heads)
         places = sent(self._place(inside, rings), self._table.device)
-        columns = (self._table[name].index_select(0, places.flatten()) for name in Windows._fields)
-        windows = Windows(*(column.unflatten(0, places.shape) for column in columns))
+        columns = (self._table[name].index_select(0, places.flatten()) for name in STORED)
+        halves = sent((rings + inside // STRETCH) % 2, self._table.device)
+        windows = Windows(*(column.unflatten(0, places.shape) for column in columns), halves)
         return windows._replace(acted=windows.acted & sent(times == inside, self._table.device))
 
     def _place(self, times: Array, rings: Array) -> Array:
