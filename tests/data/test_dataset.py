@@ -7,10 +7,14 @@ from vrcpi_torch import UsageError
 from vrcpi_torch.data.dataset import Dataset, Rows
 
 
-def numbered(capacity):
+def numbered(capacity, tilt=None):
     """A dataset whose gains are the rows' serial numbers."""
     return Dataset(
-        capacity, {"number": ((), "int64")}, lambda row: (None, row["number"]), box_format(1, 2)
+        capacity,
+        {"number": ((), "int64")},
+        lambda row: (None, row["number"]),
+        box_format(1, 2),
+        tilt=tilt,
     )
 
 
@@ -67,6 +71,17 @@ def test_rows_are_drawn_by_weight_around_the_ring():
     totals = np.bincount(batch.gains, batch.weights)
     assert totals == pytest.approx([0, 0, 1, 0, 3, 4], rel=0.04, abs=0)
     assert dataset.effective_size(np.random.default_rng(0)) == pytest.approx(64 / 26, rel=0.06)
+
+
+@pytest.mark.parametrize(("count", "draws"), [(20_000, 1), (20, 1000)])
+def test_a_tilt_changes_the_weights_of_each_cells_rows(count, draws):
+    dataset, rng = numbered(4, lambda: torch.tensor([0.25, 1.5]).double()), np.random.default_rng(0)
+    fields = {"number": torch.arange(4), "cells": torch.tensor([0, 1, 1, 0])}
+    dataset.add(Rows(torch.tensor([1.0, 2, 4, 3]).double(), fields))
+    assert contents(dataset) == {0: 0.25, 1: 3, 2: 6, 3: 0.75}
+    batches = [dataset.sample(count, rng) for _ in range(draws)]
+    totals = np.mean([np.bincount(b.gains, b.weights, 4) for b in batches], axis=0)
+    assert totals == pytest.approx([0.25, 3, 6, 0.75], rel=0.1)
 
 
 def test_a_dataset_larger_than_memory_is_refused():

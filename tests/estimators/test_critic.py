@@ -12,11 +12,13 @@ from tests.support import (
     reference,
     table_mixture,
 )
+from vrcpi_torch import UsageError
 from vrcpi_torch.config import AlgoConfig, CriticConfig
 from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.estimators.catalogue import build_estimator
 from vrcpi_torch.estimators.critic import path_scores
 from vrcpi_torch.system.stopwatch import Stopwatch
+from vrcpi_torch.theory.mdp import FiniteMDP
 from vrcpi_torch.tools.truth import Truth
 
 
@@ -38,9 +40,9 @@ def test_the_state_weights_give_the_visit_half_of_the_hessian(name):
     assert_unbiased(estimates, exact["hvp_visit_half"], 0.04)
 
 
-def test_fresh_weights_are_lambda_plus_the_clipped_scores():
+def test_without_shrinkage_fresh_weights_are_lambda_plus_the_clipped_scores():
     mdp, exact = reference("terminating")
-    algo, lam = AlgoConfig(gamma=mdp.gamma), 0.25
+    algo, lam = AlgoConfig(gamma=mdp.gamma, shrink=False), 0.25
 
     def built(rng):
         envs = finite_environments(mdp, 8)
@@ -58,6 +60,31 @@ def test_fresh_weights_are_lambda_plus_the_clipped_scores():
     assert weights == pytest.approx(lam + np.clip((1 - lam * b[steps.slots]) * scores, -lam, lam))
     at_clip = np.isclose(np.abs(weights - lam), lam).mean()
     assert 0 < estimator.report["hessian_clipped"] == at_clip < 1
+
+
+def test_shrinkage_takes_the_lag_out_of_the_states_weights():
+    """Action a leads to state a, and action 1 pays. So the policy is the visit distribution."""
+    mdp = FiniteMDP.of([np.eye(2)] * 2, [[0, 1]] * 2, [0.5, 0.5])
+
+    def lag(values):
+        small = {"oracle.name": "tabular", "estimator.updates": 6, "algo.gamma": 0.5}
+        agent = agent_for(lambda: FiniteEnv(mdp), small | values, num_envs=128).learn(8 * 4096)
+        sampled = agent.algorithm.dataset.sample(10_000, np.random.default_rng(0))
+        pi = Truth.of(agent).tables(agent.algorithm.policy)[1]
+        return pi[1, 1] - float(sampled.inputs.codes.float().mean())
+
+    assert abs(lag({})) < 0.05 < 0.12 < lag({"algo.hessian": False})
+
+
+def test_rows_can_keep_their_first_labels():
+    values = {"estimator.relabel": False, "estimator.block": 4, "estimator.updates": 3}
+    agent = agent_for("CartPole-v1", values).learn(1)
+    [first], q = agent.algorithm.dataset.batches(), agent.algorithm.estimator.critic.q
+    assert first.gains.equal(q.labels(first.inputs))
+    [later] = agent.learn(1).algorithm.dataset.batches()
+    assert first.gains.equal(later.gains[:32]) and not first.gains.equal(q.labels(first.inputs))
+    with pytest.raises(UsageError, match="relabel=false needs a table"):
+        agent_for("Pendulum-v1", values)
 
 
 @pytest.mark.parametrize(("truncate", "value"), [(True, 10), (False, 1 / (1 - 0.9 * 0.8))])

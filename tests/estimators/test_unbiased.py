@@ -40,7 +40,11 @@ def build(name, kind, effort=1):
         )
     envs = finite_environments(mdp, 20_000)
     built = build_estimator(
-        config, AlgoConfig(gamma=mdp.gamma), envs, envs.spaces.format, np.random.default_rng(0)
+        config,
+        AlgoConfig(gamma=mdp.gamma, shrink=False),
+        envs,
+        envs.spaces.format,
+        np.random.default_rng(0),
     )
     return mdp, exact, built, table_mixture(built.format, exact["pi"], exact["previous_pi"])
 

@@ -33,11 +33,18 @@ def _to_format_4(record: dict[str, Any]) -> None:
         record |= {"history": {_name(record): record["env_steps"]}, "beaten_by": UNRECORDED}
 
 
-MIGRATIONS = (_to_format_2, _to_format_3, _to_format_4)
+def _to_format_5(record: dict[str, Any]) -> None:
+    with_later_settings(record["config"])
+    if "learner" in record:
+        record["learner"]["algorithm"]["estimator"]["shrinkage"] = None
+
+
+MIGRATIONS = (_to_format_2, _to_format_3, _to_format_4, _to_format_5)
 
 
 def with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """A run's complete settings. One that its format lacked gets the value that was built in."""
+    settings.get("algo", {}).setdefault("shrink", False)
     for part in (settings.get("estimator", {}), settings.get("oracle", {})):
         if "width" in part:
             part.setdefault("stem", "plain")

@@ -23,8 +23,10 @@ def frozen(config: Config) -> dict[str, Any]:
 def frozen_changes(saved: Config, asked: Config) -> list[str]:
     """What makes `asked` another run, whichever defaults its spaces will choose."""
     old = frozen(saved)
-    # Before format 4, every run had a grid.
-    readings = (asked, *map(asked.with_defaults, [*SPACE_DEFAULTS.values(), LISTED]))
+    # Before format 4, every run had a grid, and before format 5 none shrank the Hessian term.
+    layers = [{}, *SPACE_DEFAULTS.values(), LISTED]
+    layers += [each | {"algo.shrink": False} for each in layers]
+    readings = (asked, *map(asked.with_defaults, layers))
     changes = ([k for k, v in frozen(each).items() if old.get(k) != v] for each in readings)
     return min(changes, key=len)
 

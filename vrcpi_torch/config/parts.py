@@ -65,7 +65,10 @@ class CriticConfig(QFunctionConfig):
     name: str = "critic"
     block: int = setting(32, "An iteration takes this many steps in each environment.", POSITIVE)
     clip: float = setting(
-        1.0, "The Hessian term changes a new state's weight by at most this share.", "[0, 1]"
+        1.0, "The Hessian term changes a state's weight by at most this share.", "[0, 1]"
+    )
+    relabel: bool = setting(
+        True, "The current critic labels old rows anew. Without that, they keep their first labels."
     )
     curiosity: float = setting(
         0.5,
@@ -101,13 +104,14 @@ class PaperConfig(EstimatorConfig):
         "algo.lam": 0.05,
         "algo.prune": 0.05,
         "algo.capacity": 200_000,
+        "algo.shrink": False,
         "env.count": 128,
     }
     steps_factor = 100
     samples: int = setting(
         512,
-        "An iteration plays this many episodes for the gradient, and as many for the Hessian term. "
-        "The paper's Algorithm 1 plays one of each.",
+        "An iteration plays this many episodes for the gradient, and as many for the Hessian term, "
+        "or fewer with `algo.shrink`. The paper's Algorithm 1 plays one of each.",
         POSITIVE,
     )
 

@@ -67,6 +67,11 @@ class AlgoConfig(Section):
     hessian: bool = setting(
         True, "Old data is corrected for the policy's change. Without that, the method is momentum."
     )
+    shrink: bool = setting(
+        True,
+        "Only the share β of that correction which stands out from its noise is used. This is off "
+        "with `estimator=paper`.",
+    )
     floor: float = setting(0.015, "This share of the actions is drawn at random.", "[0, 1]")
     prune: float = setting(
         0.05, "The mixture drops its oldest policies, up to this total weight.", "[0, 0.5]"
@@ -103,6 +108,10 @@ class AlgoConfig(Section):
     def variant(self) -> str:
         """The `algo=` that these settings amount to."""
         return "cpi" if self.lam == 1 else "vrcpi" if self.hessian else "momentum"
+
+    @property
+    def shrinks(self) -> bool:
+        return self.shrink and self.variant == "vrcpi"
 
 
 class EvaluationConfig(Section):

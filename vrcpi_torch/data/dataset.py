@@ -17,6 +17,7 @@ from vrcpi_torch.system.devices import sent
 
 SMALLEST_SCALE = 1e-100  # far from underflow, and its inverse far from overflow
 CHUNK_ROWS = 8192
+LEAST_CANDIDATES = 256
 
 
 class Rows(NamedTuple):
@@ -61,11 +62,16 @@ class Dataset(Resumable):
         label: Labeller,
         format: StateFormat,
         q: ActionValues | None = None,
+        tilt: Callable[[], Tensor] | None = None,
     ) -> None:
+        """With a `tilt`, rows have the field `cells`. It gives a positive factor for the weights in
+        each cell, of mean 1, which applies when they are read."""
         self.capacity, self._fields, self._label = capacity, list(schema), label
         self.q = q  # reads the gains, unless they are one number for each action
         weights: Schema = {"weight": ((), "float64"), "cumulative": ((), "float64")}
-        self._table = Columns(capacity, {**schema, **weights}, format.device, format.reals)
+        cells: Schema = {"cells": ((), "int32")} if tilt else {}
+        self._table = Columns(capacity, {**schema, **weights, **cells}, format.device, format.reals)
+        self._tilt = tilt
         self._clear()
 
     def _clear(self) -> None:
@@ -117,7 +123,7 @@ class Dataset(Resumable):
 
     def sample(self, count: int, rng: np.random.Generator) -> Batch:
         """Draw a `Batch` of `count` rows by weight. Each then has an equal share of the total."""
-        places = self._draw(count, rng)
+        places = self._draw_tilted(count, rng) if self._tilt else self._draw(count, rng)
         return self._read(places, self._table["weight"].new_full((count,), self.weight / count))
 
     def batches(self) -> Iterator[Batch]:
@@ -126,7 +132,8 @@ class Dataset(Resumable):
             places = torch.arange(
                 start, min(start + CHUNK_ROWS, len(self)), device=self._table.device
             )
-            yield self._read(places, self._table["weight"][places] * self._scale)
+            weights = self._table["weight"][places] * self._scale
+            yield self._read(places, weights * self._factors(places) if self._tilt else weights)
 
     def seen_through(
         self, change: Callable[[Inputs, Tensor], Tensor], q: ActionValues | None
@@ -158,6 +165,17 @@ class Dataset(Resumable):
         rank = sum(torch.searchsorted(run, points, right=True) for run in (older, newer))
         return (self._next + torch.as_tensor(rank).clamp(max=len(self) - 1)) % len(self)
 
+    def _draw_tilted(self, count: int, rng: np.random.Generator) -> Tensor:
+        """From twice as many candidates, at even steps along the running sum of their factors."""
+        candidates = self._draw(max(2 * count, LEAST_CANDIDATES), rng)
+        cumulative = self._factors(candidates).cumsum(0)
+        shares = sent((np.arange(count) + rng.random()) / count, self._table.device)
+        return candidates[torch.searchsorted(cumulative, shares * cumulative[-1])]
+
+    def _factors(self, places: Tensor) -> Tensor:
+        assert self._tilt
+        return sent(self._tilt(), self._table.device).index_select(0, self._table["cells"][places])
+
     def _read(self, places: Tensor, weights: Tensor) -> Batch:
         fields = {name: self._table[name].index_select(0, places) for name in self._fields}
         return Batch(*self._label(fields), weights)
@@ -169,8 +187,8 @@ def fixed_row_dataset(format: StateFormat, capacity: int, q: ActionValues | None
     def label(row: Tensors) -> tuple[Inputs, Tensor]:
         return format.decode(row["states"]), row["gains"]
 
-    schema = {
-        "states": ((format.row_bytes,), "uint8"),
-        "gains": ((format.kind.encoded,), "float32"),
-    }
-    return Dataset(capacity, schema, label, format, q)
+    return Dataset(capacity, fixed_row_schema(format), label, format, q)
+
+
+def fixed_row_schema(format: StateFormat) -> dict[str, tuple[tuple[int, ...], str]]:
+    return {"states": ((format.row_bytes,), "uint8"), "gains": ((format.kind.encoded,), "float32")}

@@ -6,18 +6,22 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from vrcpi_torch.actions.table import as_table
-from vrcpi_torch.arrays import Array
+from vrcpi_torch.actions.table import as_table, centred
+from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import AlgoConfig
 from vrcpi_torch.critic.learner import Critic
-from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_dataset
+from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_schema
 from vrcpi_torch.data.mixture import Mixture
-from vrcpi_torch.data.states import StateFormat
+from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.envs.collector import Actor
 from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.estimators.shrinkage import Shrinkage, summed
 from vrcpi_torch.system.stopwatch import Stopwatch
+
+LEAST_BETA = 0.1  # as far as effort goes, since β may rise again
 
 
 class Estimator(Resumable, ABC):
@@ -53,22 +57,62 @@ class Estimator(Resumable, ABC):
 
 
 class FixedRowEstimator(Estimator):
-    """An estimator whose loss vectors are final once they are drawn."""
+    """An estimator whose loss vectors are final once they are drawn.
+
+    With shrinkage, a row keeps its Hessian part apart, so that today's β applies to all old rows.
+    """
+
+    def __init__(
+        self, envs: Environments, format: StateFormat, algo: AlgoConfig, rng: np.random.Generator
+    ) -> None:
+        super().__init__(envs, format, algo, rng)
+        as_table(format.kind, "An unbiased estimator")
+        self.shrinkage = Shrinkage(envs.spaces.format, format.actions) if algo.shrinks else None
 
     def empty_dataset(self) -> Dataset:
-        as_table(self.format.kind, "An unbiased estimator")
-        return fixed_row_dataset(self.format, self.algo.capacity)
+        schema = fixed_row_schema(self.format)
+        schema |= {"hessian": schema["gains"]} if self.shrinkage else {}
+        return Dataset(self.algo.capacity, schema, self._label, self.format)
 
-    def fixed_rows(self, states: Array, losses: Array) -> Rows:
+    def _label(self, row: Tensors) -> tuple[Inputs, Tensor]:
+        gains = row["gains"]
+        if self.shrinkage:
+            gains = gains.add(row["hessian"], alpha=self.shrinkage.beta)
+        return self.format.decode(row["states"]), gains
+
+    @property
+    def hessian_effort(self) -> float:
+        """The Hessian term's share of the attention that it would get in full."""
+        return max(self.shrinkage.beta, LEAST_BETA) if self.shrinkage else 1.0
+
+    def observe(self, lam: float, states: Array, episodes: Array, hessian: Array) -> None:
+        """Let β learn from an iteration's Hessian rows. A constant in a row means nothing."""
+        if self.shrinkage:
+            inputs = self.envs.spaces.format.decode(states)
+            rows = centred(torch.from_numpy(hessian), inputs.masks).numpy()
+            self.shrinkage.add(lam, self.shrinkage.cells(inputs), episodes, rows)
+            self.report["hessian_beta"] = self.shrinkage.beta
+
+    def fixed_rows(self, states: Array, gradient: Array, hessian: Array) -> Rows:
         """One row for each distinct state, of weight ‖l‖∞: the measure of Definition 1."""
         whole = np.ascontiguousarray(states).view(f"V{self.format.row_bytes}")[:, 0]
         _, first, group = np.unique(whole, return_index=True, return_inverse=True)
-        summed = torch.zeros(len(first), self.format.actions, dtype=torch.float64)
-        summed.index_add_(0, torch.from_numpy(group), torch.from_numpy(losses))
-        sizes = summed.abs().amax(1)
+        if self.shrinkage:
+            g, h = (summed(part, group, len(first)) for part in (gradient, hessian))
+            parts, sizes = (
+                {"gains": g, "hessian": h},
+                np.maximum(abs(g), abs(g + self.hessian_effort * h)).max(1),
+            )
+        else:
+            parts = {"gains": summed(gradient + hessian, group, len(first))}
+            sizes = abs(parts["gains"]).max(1)
         kept = sizes > 0
-        gains = (summed[kept] / sizes[kept, None]).float()
-        return Rows(sizes[kept], {"states": torch.from_numpy(states[first])[kept], "gains": gains})
+        fields = {
+            name: torch.from_numpy(part[kept] / sizes[kept, None]).float()
+            for name, part in parts.items()
+        }
+        fields["states"] = torch.from_numpy(states[first[kept]])
+        return Rows(torch.from_numpy(sizes[kept]), fields)
 
 
 def following(policy: Mixture, b: Array, rng: np.random.Generator) -> Actor:

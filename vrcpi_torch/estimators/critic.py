@@ -1,27 +1,29 @@
 """The default estimator: every step gives a row, which the current critic labels when it is read.
 
 Lemma 14's Hessian has two halves. The change of Q needs no sample, since old rows are relabelled.
-The change of the visit distribution goes into the weights of the fresh states.
+The change of the visit distribution goes into the weights of the states.
 """
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from vrcpi_torch.actions.table import as_table
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.config import AlgoConfig, CriticConfig
 from vrcpi_torch.critic.learner import Critic
-from vrcpi_torch.data.dataset import Dataset, Rows
+from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_schema
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.envs.collector import Collector, Steps
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.estimators.base import Estimator, following, share
+from vrcpi_torch.estimators.shrinkage import VisitShift
 from vrcpi_torch.system.stopwatch import Stopwatch
 
 
 class CriticEstimator(Estimator):
-    saved = ("rng", "critic")
+    saved = ("rng", "critic", "shrinkage")
     critic: Critic
 
     def __init__(
@@ -34,14 +36,22 @@ class CriticEstimator(Estimator):
     ) -> None:
         super().__init__(envs, critic.q.format, algo, rng)
         self.critic, self._config = critic, config
+        self.shrinkage = VisitShift(envs.spaces.format, config.clip) if algo.shrinks else None
+        if not config.relabel:
+            as_table(self.format.kind, "estimator.relabel=false")
 
     def empty_dataset(self) -> Dataset:
-        schema = {"places": ((), "int64")}
-        return Dataset(self.algo.capacity, schema, self._label, self.format, self.critic.q.reader)
+        schema = {"places": ((), "int64")} | (
+            {} if self._config.relabel else {"gains": fixed_row_schema(self.format)["gains"]}
+        )
+        tilt = self.shrinkage.factors if self.shrinkage else None
+        return Dataset(
+            self.algo.capacity, schema, self._label, self.format, self.critic.q.reader, tilt
+        )
 
     def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
         inputs = self.format.decode(self.critic.replay.states(fields["places"]))
-        return inputs, self.critic.q.labels(inputs)
+        return inputs, fields["gains"] if "gains" in fields else self.critic.q.labels(inputs)
 
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
         hessian = self.uses_hessian(lam)
@@ -52,18 +62,29 @@ class CriticEstimator(Estimator):
             places = self.critic.remember(steps)
         with watch.timing("critic"):
             error = self.critic.fit(policy)
+        fields = {"places": places}
+        if not self._config.relabel:
+            fields["gains"] = self.critic.q.labels(self.format.decode(steps.states))
         wanted = hessian * (1 - lam * b[steps.slots]) * path_scores(steps, len(b))
-        bound = self._config.clip * lam
-        correction = wanted.clip(-bound, bound)
         self.report = {
             "critic_error": error,
             "curiosity": self.critic.bonus.strength,
-            "hessian_share": share(float(np.abs(correction).mean()), lam),
+            "hessian_share": share(float(np.abs(wanted).mean()), lam),
+        }
+        if shift := self.shrinkage:
+            cells = shift.cells(self.envs.spaces.format.decode(steps.states))
+            shift.add(lam, cells, steps.slots, wanted[:, None])
+            fields["cells"], wanted = torch.from_numpy(cells), lam * shift.changes()[cells]
+            self.report["hessian_beta"] = shift.beta
+        bound = self._config.clip * lam
+        correction = wanted.clip(-bound, bound)
+        self.report |= {
             "hessian_clipped": float((wanted != correction).mean()),
             "hessian_kept": float(correction @ wanted / (wanted @ wanted)) if wanted.any() else 1.0,
         }
-        weights = (lam + correction) / (len(places) * (1 - self.algo.gamma))
-        return Rows(torch.from_numpy(weights), {"places": places})
+        # With shrinkage, the dataset corrects the weights whenever it is read.
+        weights = (lam + correction * (not shift)) / (len(places) * (1 - self.algo.gamma))
+        return Rows(torch.from_numpy(weights), fields)
 
 
 def path_scores(block: Steps, count: int) -> Array:

@@ -1,5 +1,6 @@
 """The paper's estimator: three rows from each pair of a Q-sample and an H-sample."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +20,14 @@ from vrcpi_torch.system.stopwatch import Stopwatch
 class Spikes(NamedTuple):
     """Loss vectors size·e_action, one at each state."""
 
+    samples: Array  # the number of the one that each came from
     states: Array
     actions: Array
     sizes: Array
 
 
 class PaperEstimator(FixedRowEstimator):
-    saved = ("rng",)
+    saved = ("rng", "shrinkage")
 
     def __init__(
         self,
@@ -42,31 +44,37 @@ class PaperEstimator(FixedRowEstimator):
         gamma, count = self.algo.gamma, self._count
         with self.playing(watch):
             q = q_sampler(self.envs, policy, gamma, count, self.rng)
-            parts = [Spikes(q.states[0], q.actions[0], lam / (1 - gamma) * q.values)]
+            sizes = lam / (1 - gamma) * q.values / count
+            parts = [Spikes(np.arange(count), q.states[0], q.actions[0], sizes)]
             truncated = q.truncated
             if self.uses_hessian(lam):
-                h = h_sampler(self.envs, policy, gamma, self.rng.random(count), self.rng)
-                parts += self._hessian_spikes(h, policy, gamma * (1 - lam) / (1 - gamma) ** 2)
+                # H-samples cost episodes, so a term that is little believed gets few.
+                b = self.rng.random(math.ceil(self.hessian_effort * count))
+                h = h_sampler(self.envs, policy, gamma, b, self.rng)
+                factor = gamma * (1 - lam) / (1 - gamma) ** 2 / len(b)
+                parts += self._hessian_spikes(h, policy, factor)
                 truncated = np.append(truncated, h.truncated)
-        gradient, *hessian = (float(np.abs(part.sizes).sum()) for part in parts)
+        first, *second = (float(np.abs(part.sizes).sum()) for part in parts)
         self.report = {
-            "hessian_share": share(sum(hessian), gradient),
+            "hessian_share": share(sum(second), first),
             "truncated_share": float(truncated.mean()),
         }
-        states, actions, sizes = (np.concatenate(column) for column in zip(*parts, strict=True))
-        losses = np.zeros((len(sizes), self.format.actions))
-        losses[np.arange(len(sizes)), actions] = sizes / count
-        return self.fixed_rows(states[sizes != 0], losses[sizes != 0])
+        samples, states, actions, sizes = map(np.concatenate, zip(*parts, strict=True))
+        paid = np.flatnonzero(sizes)
+        gradient, hessian = losses = np.zeros((2, len(paid), self.format.actions))
+        losses[(paid >= count).astype(int), np.arange(len(paid)), actions[paid]] = sizes[paid]
+        self.observe(lam, states[paid], samples[paid], hessian)
+        return self.fixed_rows(states[paid], gradient, hessian)
 
     def _hessian_spikes(self, h: Samples, policy: Mixture, factor: float) -> list[Spikes]:
         """l₂ = factor·Ĥ·Δ(s″) at s′, and l₃ = factor·Ĥᵀ·Δ(s′) at s″."""
-        paid = h.values != 0
+        paid = np.flatnonzero(h.values)
         states, actions, values = h.states[:, paid], h.actions[:, paid], factor * h.values[paid]
         deltas = []
         for probed, taken in zip(states, actions, strict=True):
             current, previous = fetched(policy.last_two(self.format.decode(probed)))
             deltas.append((current - previous)[np.arange(len(taken)), taken])
         return [
-            Spikes(states[0], actions[0], values * deltas[1]),
-            Spikes(states[1], actions[1], values * deltas[0]),
+            Spikes(paid, states[0], actions[0], values * deltas[1]),
+            Spikes(paid, states[1], actions[1], values * deltas[0]),
         ]

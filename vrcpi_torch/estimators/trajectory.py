@@ -48,7 +48,7 @@ class Terms(NamedTuple):
 
 
 class TrajectoryEstimator(FixedRowEstimator):
-    saved = ("rng", "critic", "_baseline")
+    saved = ("rng", "critic", "shrinkage", "_baseline")
 
     def __init__(
         self,
@@ -79,7 +79,8 @@ class TrajectoryEstimator(FixedRowEstimator):
             with watch.timing("critic"):
                 self.critic.remember(steps)
                 self.report["critic_error"] = self.critic.fit(policy)
-        return self.fixed_rows(steps.states, (first + second) / self._count)
+        self.observe(lam, steps.states, steps.numbers, second)
+        return self.fixed_rows(steps.states, first / self._count, second / self._count)
 
     def terms(self, policy: Mixture, b: Array) -> Terms:
         """One episode for each b, in doubly robust form. With w_i the discount of step i:

@@ -36,7 +36,7 @@ LAYOUT = {
         "Mixture size": "mixture_size",
         "Effective rows": "effective_rows",
         "Hessian term's share": "hessian_share",
-        "Weights at the clip": "hessian_clipped",
+        "Share of it that is used, β": "hessian_beta",
     },
     "3 Where does the time go": {
         "Steps per second": "steps_per_second",
