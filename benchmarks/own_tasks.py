@@ -1,19 +1,13 @@
-"""The default settings on five small tasks of different kinds, beside a fixed rule for each."""
+"""Five small tasks of different kinds, each with a fixed rule that is near its optimum."""
 
-import argparse
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from benchmarks import ledger, race
-from vrcpi_torch import VRCPI
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.evaluation import evaluate
-from vrcpi_torch.report.tables import Cell, Table
 
-SEEDS = race.SEEDS[:5]
 MOVES = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 
 
@@ -135,29 +129,3 @@ def by_rule(task: str, episodes: int = 200) -> float:
             _, reward, terminated, truncated, _ = env.step(env.rule())
             total, over = total + reward, terminated or truncated
     return total / episodes
-
-
-def run(task: str, seed: int) -> tuple[float, float]:
-    """The uniform policy's return, and the last policy's greedy one."""
-    agent, episodes = VRCPI(TASKS[task], seed=seed), 20_000 // TASKS[task].limit
-    before = evaluate(agent.policy, TASKS[task], episodes, seed).stochastic.mean
-    return before, evaluate(
-        agent.learn(agent.config.steps).policy, TASKS[task], episodes, seed
-    ).greedy.mean
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workers", type=int, default=2)
-    jobs = [{"task": task, "seed": seed} for task in TASKS for seed in SEEDS]
-    results = ledger.measure("untuned", run, jobs, parser.parse_args().workers)
-    rows: list[list[Cell]] = []
-    for task, runs in zip(TASKS, np.reshape(results, (len(TASKS), -1, 2)), strict=True):
-        before, after = runs.T
-        rows.append([task, before.mean(), by_rule(task), np.median(after), after.min()])
-    table = Table(["task", "uniform", "rule", "VR-CPI: median", "worst seed"], rows)
-    ledger.publish("benchmarks.md", "untuned", table.markdown())
-
-
-if __name__ == "__main__":
-    main()

@@ -7,10 +7,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from benchmarks.own_tasks import SparseReward
 from gymnasium.wrappers import TransformObservation, TransformReward
 
 from benchmarks.presets import exact_return
-from benchmarks.untuned import SparseReward
 from tests import zoo
 from tests.support import PARTS, agent_for, assert_identical
 from vrcpi_torch import VRCPI, UsageError, load_policy, make_agent

@@ -78,7 +78,7 @@ class Algorithm(Resumable):
         return Stats(
             iteration=self.t,
             env_steps=self._envs.steps,
-            episodes=self._envs.take_finished(),
+            episodes=self.estimator.take_finished(),
             eta=eta,
             lam=lam,
             **improvement._asdict(),

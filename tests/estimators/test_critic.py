@@ -46,7 +46,7 @@ def test_without_shrinkage_fresh_weights_are_lambda_plus_the_clipped_scores():
 
     def built(rng):
         envs = finite_environments(mdp, 8)
-        return build_estimator(CriticConfig(), algo, envs, envs.spaces.format, rng)
+        return build_estimator(CriticConfig(), algo, envs, envs.spaces.format, None, rng)
 
     estimator = built(np.random.default_rng(0))
     policy = table_mixture(estimator.format, exact["pi"], exact["previous_pi"])

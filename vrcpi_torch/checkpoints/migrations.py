@@ -10,6 +10,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from vrcpi_torch.checkpoints.resumable import FRESH
+
 UNRECORDED = "unrecorded"  # in the place of `beaten_by`, before format 4
 
 
@@ -36,7 +38,10 @@ def _to_format_4(record: dict[str, Any]) -> None:
 def _to_format_5(record: dict[str, Any]) -> None:
     with_later_settings(record["config"])
     if "learner" in record:
-        record["learner"]["algorithm"]["estimator"]["shrinkage"] = None
+        estimator = record["learner"]["algorithm"]["estimator"]
+        estimator |= {"shrinkage": None, "scout": FRESH}
+        if critic := estimator.get("critic"):
+            critic |= {"noise": FRESH, "counts": FRESH, "horizon": FRESH}
 
 
 MIGRATIONS = (_to_format_2, _to_format_3, _to_format_4, _to_format_5)

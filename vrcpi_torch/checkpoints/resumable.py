@@ -7,6 +7,8 @@ import torch
 
 from vrcpi_torch.system.devices import HOST, moved
 
+FRESH = None  # in the place of a part's state, where an earlier format lacked the part
+
 
 class Resumable:
     """A part whose future depends only on its constructor's arguments and on `saved`.
@@ -42,7 +44,8 @@ def _to_saved(value: Any) -> Any:
 
 def _from_saved(current: Any, saved: Any, device: torch.device) -> Any:
     if isinstance(current, Resumable):
-        current.load_state_dict(saved)
+        if saved is not FRESH:
+            current.load_state_dict(saved)
         return current
     if isinstance(current, np.random.Generator):
         current.bit_generator.state = saved

@@ -13,6 +13,7 @@ ADJUSTABLE = (
     *("steps", "run_dir", "checkpoint_every", "target_return", "max_seconds", "device"),
     *("trust", "env.backend", "env.workers", "env.info_keys", "evaluation."),
 )
+BEFORE_FORMAT_5 = {"algo.shrink": False, "estimator.trace": 1.0, "estimator.finite_horizon": False}
 
 
 def frozen(config: Config) -> dict[str, Any]:
@@ -23,9 +24,8 @@ def frozen(config: Config) -> dict[str, Any]:
 def frozen_changes(saved: Config, asked: Config) -> list[str]:
     """What makes `asked` another run, whichever defaults its spaces will choose."""
     old = frozen(saved)
-    # Before format 4, every run had a grid, and before format 5 none shrank the Hessian term.
-    layers = [{}, *SPACE_DEFAULTS.values(), LISTED]
-    layers += [each | {"algo.shrink": False} for each in layers]
+    layers = [{}, *SPACE_DEFAULTS.values(), LISTED]  # before format 4, every run had a grid
+    layers += [BEFORE_FORMAT_5 | each for each in layers]
     readings = (asked, *map(asked.with_defaults, layers))
     changes = ([k for k, v in frozen(each).items() if old.get(k) != v] for each in readings)
     return min(changes, key=len)

@@ -51,8 +51,11 @@ class QFunctionConfig(OptimiserConfig, EstimatorConfig):
     rounds: int = setting(
         3, "The critic's targets are renewed this many times in an iteration.", POSITIVE
     )
-    trace: float = setting(
-        1.0, "This is Retrace's λ. With 0, the critic's targets look one step ahead.", "[0, 1]"
+    trace: float | None = setting(
+        None,
+        "This is Retrace's λ. With 0, the critic's targets look one step ahead. Without it, λ "
+        "falls below 1 and the weights decay as far as the targets prove noisy.",
+        "[0, 1]",
     )
     advantage_trace: float | None = setting(
         None, "With this lower λ, a second, less noisy target trains the advantages.", "[0, 1]"
@@ -72,9 +75,14 @@ class CriticConfig(QFunctionConfig):
     )
     curiosity: float = setting(
         0.5,
-        "Rare states earn a bonus of this size, in units of the reward. It fades once the rewards "
-        "tell policies apart.",
+        "Rare states earn a bonus of this size, in units of the reward, until the rewards tell "
+        "policies apart. Later an explorer looks for them if learning stalls. 0 turns off both.",
         NOT_NEGATIVE,
+    )
+    finite_horizon: bool = setting(
+        True,
+        "If all episodes end by themselves after the same number of steps, at most 1/(1 − γ), "
+        "their rewards are not discounted. This is off if you give γ.",
     )
 
 

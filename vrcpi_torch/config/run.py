@@ -72,6 +72,7 @@ class Config(Section):
     def __post_init__(self) -> None:
         super().__post_init__()
         layers = {**self.defaults, **self.oracle.implies, **self.estimator.implies}
+        layers |= {"estimator.finite_horizon": False} if "gamma" in self.algo.given else {}
         for name in SECTIONS:
             vars(self)[name] = getattr(self, name).filled(layers)
         if "steps" not in self.given:

@@ -6,9 +6,10 @@ import numpy as np
 
 from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.arrays import Tensors
-from vrcpi_torch.config import AlgoConfig, QFunctionConfig
+from vrcpi_torch.config import AlgoConfig, CriticConfig, QFunctionConfig
 from vrcpi_torch.critic.bonus import Bonus
 from vrcpi_torch.critic.factored_q import MEMBERS, FactoredQ, WithAction
+from vrcpi_torch.critic.horizon import Horizon
 from vrcpi_torch.critic.learner import Critic
 from vrcpi_torch.critic.q_function import QFunction
 from vrcpi_torch.critic.replay import Replay
@@ -26,7 +27,6 @@ def build_critic(
     algo: AlgoConfig,
     format: StateFormat,
     rings: int,
-    curiosity: float,
     rng: np.random.Generator,
 ) -> Critic:
     if config.advantage_trace is not None and not format.actions:
@@ -35,11 +35,14 @@ def build_critic(
             "all real-valued. Set it to null."
         )
     replay = Replay(algo.capacity, rings, format)
-    q = _build_q(config, format, rng)
-    return Critic(q, replay, Bonus(curiosity, algo.gamma), algo.gamma, config, rng)
+    bonus, horizon = Bonus(0.0, algo.gamma), Horizon(algo.gamma)
+    if isinstance(config, CriticConfig):  # a control variate must estimate the true Q
+        bonus = Bonus(config.curiosity, algo.gamma)
+        horizon = Horizon(algo.gamma, config.finite_horizon)
+    return Critic(build_q(config, format, rng), replay, bonus, horizon, config, rng)
 
 
-def _build_q(config: QFunctionConfig, format: StateFormat, rng: np.random.Generator) -> QFunction:
+def build_q(config: QFunctionConfig, format: StateFormat, rng: np.random.Generator) -> QFunction:
     kind, encoder = format.kind, build_encoder(format, config, rng)
     build = partial(Network, format, width=config.width, layer_norm=True, layers=config.layers)
 

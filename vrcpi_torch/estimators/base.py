@@ -17,7 +17,7 @@ from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_schema
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.envs.collector import Actor
-from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.envs.vector import Environments, Episode
 from vrcpi_torch.estimators.shrinkage import Shrinkage, summed
 from vrcpi_torch.system.stopwatch import Stopwatch
 
@@ -40,6 +40,10 @@ class Estimator(Resumable, ABC):
     @abstractmethod
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
         """Rows that estimate λ∇V(π_t) + (1 − λ)(∇V(π_t) − ∇V(π_{t−1})), or the first term alone."""
+
+    def take_finished(self) -> list[Episode]:
+        """The policy's episodes that ended in the last call."""
+        return self.envs.take_finished()
 
     @contextmanager
     def playing(self, watch: Stopwatch) -> Iterator[None]:

@@ -16,26 +16,29 @@ from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_schema
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.envs.collector import Collector, Steps
-from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.envs.vector import Environments, Episode
 from vrcpi_torch.estimators.base import Estimator, following, share
 from vrcpi_torch.estimators.shrinkage import VisitShift
+from vrcpi_torch.exploration.scout import Outing, Scout
 from vrcpi_torch.system.stopwatch import Stopwatch
 
 
 class CriticEstimator(Estimator):
-    saved = ("rng", "critic", "shrinkage")
+    saved = ("critic", "shrinkage", "scout", "rng")  # restoring an explorer draws from `rng`
     critic: Critic
 
     def __init__(
         self,
         envs: Environments,
         critic: Critic,
+        scout: Scout,
         algo: AlgoConfig,
         config: CriticConfig,
         rng: np.random.Generator,
     ) -> None:
         super().__init__(envs, critic.q.format, algo, rng)
-        self.critic, self._config = critic, config
+        self.critic, self.scout, self._config = critic, scout, config
+        self._episodes: list[Episode] = []
         self.shrinkage = VisitShift(envs.spaces.format, config.clip) if algo.shrinks else None
         if not config.relabel:
             as_table(self.format.kind, "estimator.relabel=false")
@@ -53,21 +56,27 @@ class CriticEstimator(Estimator):
         inputs = self.format.decode(self.critic.replay.states(fields["places"]))
         return inputs, fields["gains"] if "gains" in fields else self.critic.q.labels(inputs)
 
+    def take_finished(self) -> list[Episode]:
+        return self._episodes
+
     def rows(self, policy: Mixture, lam: float, watch: Stopwatch) -> Rows:
         hessian = self.uses_hessian(lam)
         with self.playing(watch):
             b = self.rng.random(self.envs.count) * hessian
-            collector = Collector(self.envs, following(policy, b, self.rng))
-            steps = Steps.joined(collector.block(self._config.block))
-            places = self.critic.remember(steps)
+            actor = following(policy, b, self.rng)
+            outing = Outing(self.scout, actor, self.rng) if self.scout.is_out else None
+            steps = Steps.joined(Collector(self.envs, outing or actor).block(self._config.block))
+            places = self.critic.remember(steps, counted=outing is not None)
         with watch.timing("critic"):
-            error = self.critic.fit(policy)
+            self._episodes = self.scout.review(steps, places, self.envs.take_finished(), outing)
+            fitted = {} if self.scout.takes_turn() else {"critic_error": self.critic.fit(policy)}
         fields = {"places": places}
         if not self._config.relabel:
             fields["gains"] = self.critic.q.labels(self.format.decode(steps.states))
         wanted = hessian * (1 - lam * b[steps.slots]) * path_scores(steps, len(b))
-        self.report = {
-            "critic_error": error,
+        self.report = fitted | {
+            "trace": self.critic.trace,
+            "scouted": self.scout.share,
             "curiosity": self.critic.bonus.strength,
             "hessian_share": share(float(np.abs(wanted).mean()), lam),
         }

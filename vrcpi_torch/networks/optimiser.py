@@ -101,6 +101,12 @@ class Optimiser(Resumable):
             self._own.settle(self.parameters, inputs.reals)
             self._latest = inputs.reals
 
+    def decay(self, amount: float) -> None:
+        """More weight decay: its rate times a number of steps. It spares a user's encoder."""
+        if amount:
+            weights = [self.parameters[n] for n in self._trained if not n.startswith(TRAINED)]
+            torch._foreach_mul_(weights, (-amount * self._groups[0].rate).exp())
+
     def require_fit(self, stored: Tensors) -> None:
         """A checkpoint holds a user's encoder's tensors, but not the class that they belong to."""
         names = [*(n for n in stored if n.startswith((TRAINED, STATE, FROZEN))), *self.parameters]

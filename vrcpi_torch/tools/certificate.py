@@ -71,7 +71,7 @@ def certify(
         torch_threads(config.threads),
     ):
         format = mixture.format
-        critic = build_critic(TrajectoryConfig(), algo, format, envs.count, 0.0, for_estimator)
+        critic = build_critic(TrajectoryConfig(), algo, format, envs.count, for_estimator)
         estimator = TrajectoryEstimator(envs, format, critic, algo, batch, for_estimator)
         kind = cast(type[Oracle], type(mixture.policy_class))
         oracle = kind(format, searcher, for_oracle)

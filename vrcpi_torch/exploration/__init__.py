@@ -1,0 +1,1 @@
+"""Looking for better rewards once the policy has stopped improving."""

@@ -1,0 +1,128 @@
+"""When an explorer plays in the policy's place.
+
+It leads some episodes for a while and then hands over, so it gives the policy the wide distribution
+of starts that the paper calls μ. The policy's own objective stays the task's.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from vrcpi_torch.actions.base import Choice
+from vrcpi_torch.arrays import Array
+from vrcpi_torch.checkpoints.resumable import Resumable
+from vrcpi_torch.critic.learner import Critic
+from vrcpi_torch.envs.collector import Actor, Steps, Turn
+from vrcpi_torch.envs.vector import Environments, Episode
+from vrcpi_torch.exploration.explorer import Explorer
+from vrcpi_torch.exploration.stall import Stall
+
+MOST_SHARE = 0.5  # of the episodes, and of the critic's turns to learn
+LEAD = 4  # the mean length of a lead, in lengths of an episode
+PATIENCE = 100_000  # steps without a prize, after which the share falls as 1/steps
+EXHAUSTED = 20_000  # steps without a new cell, after which nothing is unknown
+
+
+class Outing:
+    """The actor of one block. The scout changes only once the block has been played."""
+
+    def __init__(self, scout: "Scout", policy: Actor, rng: np.random.Generator) -> None:
+        self._scout, self._policy, self._rng = scout, policy, rng
+        self.until, self.leading, self.led = scout.until.copy(), list[Array](), list[Array]()
+
+    def __call__(self, turn: Turn) -> Choice:
+        scout, choice = self._scout, self._policy(turn)
+        if len(new := turn.slots[turn.times == 0]):
+            leads = self._rng.exponential(LEAD * scout.usual_length, len(new))
+            self.until[new] = leads * (self._rng.random(len(new)) < scout.share)
+        until = self.until[turn.slots]
+        leading = turn.times < until
+        self.leading.append(leading)
+        self.led.append(until > 0)
+        if scout.explorer and leading.any():
+            own = scout.explorer.draw(turn.states[leading])
+            choice.actions[leading], choice.chances[leading] = own.actions, own.chances
+            choice.scores[leading] = 0  # these actions do not depend on the policy
+        return choice
+
+
+class Scout(Resumable):
+    saved = (
+        *("_stall", "share", "until", "usual_length"),
+        *("_ceiling", "_prize_at", "_news_at", "_owed"),
+    )
+
+    def __init__(
+        self, envs: Environments, critic: Critic, make_explorer: Callable[[float], Explorer] | None
+    ) -> None:
+        """`make_explorer` takes the reward above which it has found a prize."""
+        self._envs, self._critic, self._make_explorer = envs, critic, make_explorer
+        self._stall = Stall(envs.spaces.actions)
+        self.explorer: Explorer | None = None  # made when it is first needed
+        self.share = 0.0  # of the new episodes that it leads
+        self.until = np.zeros(envs.count)  # the time up to which it leads each running episode
+        self.usual_length = 100.0  # of an episode
+        self._ceiling = 0.0  # the largest reward before there was an explorer
+        self._prize_at = self._news_at = 0  # steps
+        self._owed = 0.0  # turns to learn
+
+    @property
+    def is_out(self) -> bool:
+        return bool(self.share or self.until.any())
+
+    def review(
+        self, steps: Steps, places: Tensor, episodes: list[Episode], outing: Outing | None
+    ) -> list[Episode]:
+        """Take in a block, and return those of its `episodes` that the policy played alone."""
+        leading = led = np.zeros(len(places), bool)
+        if outing:
+            leading, led = np.concatenate(outing.leading), np.concatenate(outing.led)
+            self.until = outing.until
+            self._owed += min(float(leading.mean()), MOST_SHARE)
+        for episode in episodes:
+            self.usual_length += 0.1 * (episode.length - self.usual_length)
+        shared = led[steps.terminated | steps.truncated]
+        episodes = [each for each, skip in zip(episodes, shared, strict=False) if not skip]
+
+        now, prizes = self._envs.steps, steps.rewards > self._ceiling
+        returns = [episode.total_reward for episode in episodes]
+        self._stall.observe(steps, returns, bool(self.explorer and prizes[~led].any()), now)
+        if self.explorer is None:
+            self._ceiling = max(self._ceiling, float(steps.rewards.max()))
+        elif outing:
+            self.explorer.remember(steps, places, leading)
+        self._set_share(now, bool(prizes.any()))
+        return episodes
+
+    def _set_share(self, now: int, found_prize: bool) -> None:
+        stalled = self._stall.holds(now) and self._critic.bonus.fading
+        if found_prize or not stalled:
+            self._prize_at = now
+        if (self.share and self._critic.counts.discovered) or not stalled:
+            self._news_at = now
+        if not (self._make_explorer and stalled and now - self._news_at < EXHAUSTED):
+            self.share = 0.0
+            return
+        if not self.share:  # long episodes would keep it waiting
+            self.explorer = self.explorer or self._make_explorer(self._ceiling)
+            self.until[::2] = np.inf
+        self.share = MOST_SHARE * PATIENCE / max(now - self._prize_at, PATIENCE)
+
+    def takes_turn(self) -> bool:
+        """The explorer learns in the critic's place, as often as its share of the steps says."""
+        if not (self.explorer and self._owed >= 1):
+            return False
+        self._owed -= 1
+        self.explorer.improve()
+        return True
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"explorer": self.explorer and self.explorer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if state["explorer"] and self._make_explorer:
+            self.explorer = self._make_explorer(self._ceiling)
+            self.explorer.load_state_dict(state["explorer"])

@@ -1,0 +1,57 @@
+"""Whether the policy has nothing more to learn from the rewards that it meets."""
+
+import numpy as np
+import torch
+
+from vrcpi_torch.actions.base import ActionKind
+from vrcpi_torch.checkpoints.resumable import Resumable
+from vrcpi_torch.envs.collector import Steps
+
+FEWEST_EPISODES, GROWTH = 8, 1.2  # a period has so many at least, and lengthens the run so much
+WORTHWHILE = 0.05  # of the gain so far
+GRACE = 4096  # steps
+
+
+class Stall(Resumable):
+    """It has stalled once its returns have stood still for as long as they took to get there.
+
+    It has from the start, where the action alone decides the reward, as when only effort costs.
+    """
+
+    saved = ("_returns", "_period_began", "_first", "_best", "improved_at", "_blind")
+
+    def __init__(self, kind: ActionKind) -> None:
+        self._kind = kind
+        self._returns = np.zeros(3)  # of this period: their number, sum and sum of squares
+        self._period_began = self.improved_at = 0  # steps
+        self._first = self._best = 0.0  # of the periods' mean returns
+        self._blind: bool | None = None
+
+    def holds(self, now: int) -> bool:
+        return bool(self._blind or (self.improved_at and now >= 2 * self.improved_at + GRACE))
+
+    def observe(self, steps: Steps, returns: list[float], won_prize: bool, now: int) -> None:
+        if self._blind is None:
+            self._blind = self._action_decides(steps)
+        if self._blind and won_prize:
+            self._blind, self.improved_at = False, now
+        self._returns += len(returns), sum(returns), np.square(returns).sum()
+        count, total, squares = self._returns.tolist()
+        if count < FEWEST_EPISODES or now < GROWTH * self._period_began:
+            return
+        mean = total / count
+        error = (max(squares / count - mean**2, 0) / count) ** 0.5
+        if not self._period_began:
+            self._first = self._best = mean
+            self.improved_at = now
+        elif mean > self._best + error + WORTHWHILE * (self._best - self._first) + 1e-9 * abs(mean):
+            self._best, self.improved_at = mean, now
+        self._returns, self._period_began = np.zeros(3), now
+
+    def _action_decides(self, steps: Steps) -> bool:
+        actions = self._kind.encode(torch.from_numpy(steps.actions)).double().numpy()
+        if 4 * actions.shape[1] > len(actions):  # so many terms would explain anything
+            return False
+        terms = np.hstack([actions, actions**2, abs(actions), np.ones((len(actions), 1))])
+        misses = steps.rewards - terms @ np.linalg.lstsq(terms, steps.rewards)[0]
+        return bool(np.ptp(steps.rewards) and misses.std() < 1e-3 * steps.rewards.std())
