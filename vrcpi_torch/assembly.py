@@ -12,7 +12,7 @@ import torch
 from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.algorithm import Algorithm
 from vrcpi_torch.config import Config, CriticConfig, NeuralConfig, OracleConfig, TreeConfig
-from vrcpi_torch.config.by_space import AXES, REALS, SPACE_DEFAULTS
+from vrcpi_torch.config.by_space import AXES, IMAGES, REALS, SPACE_DEFAULTS
 from vrcpi_torch.data.states import UserEncoder
 from vrcpi_torch.envs.atari import with_atari_preset
 from vrcpi_torch.envs.source import EnvSource
@@ -39,9 +39,10 @@ class Learner(NamedTuple):
 
 def suited(config: Config, spaces: Spaces) -> Config:
     """With the defaults for these spaces."""
-    if not isinstance(kind := spaces.actions, Factored):
-        return config
-    return config.with_defaults(SPACE_DEFAULTS[REALS if kind.layout.reals else AXES])
+    traits = [IMAGES] if spaces.format.images else []
+    if isinstance(kind := spaces.actions, Factored):
+        traits.append(REALS if kind.layout.reals else AXES)
+    return config.with_defaults(SPACE_DEFAULTS[" and ".join(traits)]) if traits else config
 
 
 def counted(config: Config, count: int) -> Config:

@@ -6,5 +6,3 @@ env:
   kwargs: { frameskip: 1 }  # the wrapper skips frames
   max_steps: 27_000
   wrappers: [AtariPreprocessing, { name: FrameStackObservation, stack_size: 4 }]
-estimator: { lr: 5e-4, width: 256 }
-oracle: { lr: 3e-4, width: 256 }

@@ -44,6 +44,7 @@ def build(name, kind, effort=1):
         AlgoConfig(gamma=mdp.gamma, shrink=False),
         envs,
         envs.spaces.format,
+        None,
         np.random.default_rng(0),
     )
     return mdp, exact, built, table_mixture(built.format, exact["pi"], exact["previous_pi"])

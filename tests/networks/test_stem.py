@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from gymnasium.spaces import Box, Discrete
 
+from tests import zoo
 from tests.support import agent_for
 from vrcpi_torch import make_agent
 from vrcpi_torch.actions.table import Table
@@ -57,8 +59,9 @@ def test_a_speck_on_a_bright_background_stays_visible(kind):
 
 @pytest.mark.parametrize(("name", "convolves"), [("neural", True), ("conv", True), ("mlp", False)])
 def test_images_choose_convolutions_by_themselves(name, convolves):
-    agent = agent_for("MinAtar/Breakout-v1", {"oracle.name": name}).learn(1)
-    assert ("kernel0" in agent.policy.mixture.components[0]) == convolves
+    small = {"env.count": 1, "estimator.updates": 1, "oracle.updates": 1, "oracle.name": name}
+    agent = agent_for(lambda: zoo.AnySpaces(Box(0, 1, (8, 8, 2)), Discrete(2)), small).learn(1)
+    assert ("kernel0_0" in agent.policy.mixture.components[0]) == convolves
 
 
 def test_atari_takes_an_iteration_with_the_standard_wrappers():

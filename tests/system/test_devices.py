@@ -24,13 +24,19 @@ SMOOTHED = {"estimator.averaged_over": 5, "oracle.averaged_over": 5, "oracle.wei
 LEARNERS = {
     "numbers": ("MountainCar-v0", SMALL),
     "masks": ("Taxi-v4", SMALL),
-    "image": ("MinAtar/Breakout-v1", SMALL | {"estimator.advantage_trace": 0.3} | SMOOTHED),
+    "image": ("MinAtar/Breakout-v1", SMALL | {"env.count": 4} | SMOOTHED),
     "reals": ("Pendulum-v1", SMALL | {"estimator.width": 16}),
     "memory": ("Pendulum-v1", SMALL | {"estimator.width": 16, "memory": True}),
     "axes": ("Allocation-v0", SMALL),
     "trajectory": ("CartPole-v1", PARTS["trajectory"] | {"estimator.updates": 4}),
     "paper": ("CartPole-v1", PARTS["paper"]),
 }
+
+
+@pytest.fixture(autouse=True)
+def without_bfloat16(monkeypatch):
+    """Or the host would round while it learns, and the other device would not."""
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from typing import Any
 
 REALS = "real-valued actions"
 AXES = "actions with many axes of choices"
+IMAGES = "images"
 
 SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
     REALS: {
@@ -42,4 +43,44 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "oracle.updates": 12,
         "oracle.tau": 0.1,
     },
+}
+
+FOR_ANY_IMAGES = {
+    "env.count": 32,
+    "algo.gamma": 0.99,
+    "algo.eta": 0.5,  # few components, each of which must look at every image
+    "algo.prune": 0.1,
+    "algo.lam": 0.1,
+    "algo.capacity": 100_000,
+    "estimator.stem": "fitted",
+    "estimator.block": 16,
+    "estimator.updates": 32,
+    "estimator.rounds": 4,
+    "estimator.lr_halved_after": 300,
+    "estimator.averaged_over": 20,
+    "estimator.window": 12,
+    "estimator.recency": 1.7,
+    "oracle.stem": "fitted",
+    "oracle.width": 64,
+    "oracle.updates": 12,
+    "oracle.lr_halved_after": 300,
+}
+SPACE_DEFAULTS |= {
+    f"{IMAGES} and {actions}": SPACE_DEFAULTS[actions] | FOR_ANY_IMAGES for actions in (REALS, AXES)
+}
+SPACE_DEFAULTS[IMAGES] = FOR_ANY_IMAGES | {
+    "algo.floor": 0.01,
+    "estimator.layers": 1,
+    "estimator.lr": 4e-3,
+    "estimator.weight_decay": 0.04,
+    "estimator.momentum": 0.8,
+    "estimator.trace": 0.9,
+    "estimator.advantage_trace": 0.35,
+    "oracle.layers": 1,
+    "oracle.lr": 4e-3,
+    "oracle.weight_decay": 0.04,
+    "oracle.momentum": 0.6,
+    "oracle.averaged_over": 5,
+    "oracle.tau": 0.8,
+    "oracle.tau_cools_over": 40,
 }

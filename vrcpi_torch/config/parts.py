@@ -34,10 +34,10 @@ class OptimiserConfig(Section):
     averaged_over: int = setting(
         1, "The weights that are used are an average over about this many iterations.", POSITIVE
     )
-    stem: Literal["pooled", "plain"] = setting(
+    stem: Literal["fitted", "pooled", "plain"] = setting(
         "pooled",
-        "Images under 36 pixels a side are read by one convolution. `plain` is MinAtar's; `pooled` "
-        "has twice the channels, adds each channel's maximum, and normalises.",
+        "These convolutions read images. `fitted` suits its strides to the image. `plain` and "
+        "`pooled` are DQN's from 36 pixels a side, and one layer below that.",
     )
 
 

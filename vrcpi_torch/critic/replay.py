@@ -1,20 +1,21 @@
 """The transitions that a critic learns from. Decay never touches them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vrcpi_torch.arrays import Array
+from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
+from vrcpi_torch.critic.frames import Frames
 from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.data.storage import Columns
 from vrcpi_torch.envs.collector import Steps
-from vrcpi_torch.system.devices import sent
+from vrcpi_torch.system.devices import fetched, sent
 
 STRETCH = 256  # places of one ring that lie in the same half
-STORED = "states", "actions", "chances", "rewards", "terminated", "acted"
+STORED = "actions", "chances", "rewards", "terminated", "acted"
 
 
 class Windows(NamedTuple):
@@ -48,6 +49,11 @@ class Replay(Resumable):
             "terminated": ((), "bool"),
             "acted": ((), "bool"),
         }
+        self._frames = None
+        if stack := format.stack:
+            self._frames = Frames(stack, rings, self._length, format.device)
+            rest = format.row_bytes - (stack.span.stop - stack.span.start)
+            schema |= {"states": ((rest,), "uint8"), "slots": ((stack.depth,), "int64")}
         self._table = Columns(self._length * rings, schema, format.device, format.reals)
         self._heads = np.full(rings, -1)  # the time of each ring's newest state
 
@@ -64,14 +70,20 @@ class Replay(Resumable):
         kept = times > heads[steps.slots] - self._length  # a batch may outgrow its ring
         places, after = self._place(times, steps.slots), self._place(times + 1, steps.slots)
         columns = {key: getattr(steps, key)[kept] for key in STORED[:-1]}
-        self._table.write(after[kept], {"states": steps.successors[kept], "acted": ~kept[kept]})
-        self._table.write(places[kept], columns | {"acted": kept[kept]})
+        pairs = np.stack([steps.states[kept], steps.successors[kept]], 1)
+        both = self._cut(pairs, steps.slots[kept, None], times[kept, None] + [0, 1])
+        states, successors = ({key: x[i::2] for key, x in both.items()} for i in (0, 1))
+        self._table.write(after[kept], successors | {"acted": ~kept[kept]})
+        self._table.write(places[kept], states | columns | {"acted": kept[kept]})
         self._table.used = int(min(heads.max() + 1, self._length) * self._rings)
         self._heads = heads  # last, so that an interrupted call leaves no half-written step
         return torch.from_numpy(places)
 
     def states(self, places: Tensor) -> Tensor:
-        return self._table["states"].index_select(0, places)
+        states = self._table["states"].index_select(0, places)
+        if self._frames is None:
+            return states
+        return self._frames.whole(states, self._table["slots"].index_select(0, places))
 
     def places(self) -> Tensor:
         """Of all the states in which an action was taken."""
@@ -87,10 +99,40 @@ class Replay(Resumable):
         times = heads - 1 - ages + np.arange(length + 1)[:, None]
         inside = times.clip(heads - spans, heads)
         places = sent(self._place(inside, rings), self._table.device)
-        columns = (self._table[name].index_select(0, places.flatten()) for name in STORED)
+        flat = places.flatten()
+        columns = [self.states(flat), *(self._table[name].index_select(0, flat) for name in STORED)]
         halves = sent((rings + inside // STRETCH) % 2, self._table.device)
-        windows = Windows(*(column.unflatten(0, places.shape) for column in columns), halves)
+        windows = Windows._make([*(x.unflatten(0, places.shape) for x in columns), halves])
         return windows._replace(acted=windows.acted & sent(times == inside, self._table.device))
+
+    def state_dict(self) -> dict[str, Any]:
+        frames = {"frames": self._frames.state_dict()} if self._frames else {}
+        return super().state_dict() | frames
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self._frames and "frames" in state:
+            self._frames.load_state_dict(state["frames"])
+        elif self._frames:
+            state = state | {"_table": self._with_frames_cut(state["_table"], state["_heads"])}
+        super().load_state_dict(state)
+
+    def _with_frames_cut(self, table: Tensors, heads: Tensor) -> Tensors:
+        """Before format 5, a replay held whole stacks."""
+        rows = table["states"].numpy()
+        cut = {key: fetched(self._table[key][: len(rows)]) for key in ("states", "slots")}
+        for ring, head in enumerate(heads.tolist()):
+            times = np.arange(head + 1)[-self._length :]
+            places = self._place(times, np.array(ring))
+            for key, values in self._cut(rows[places], np.array(ring), times).items():
+                cut[key][places] = values
+        return table | {key: torch.from_numpy(values) for key, values in cut.items()}
+
+    def _cut(self, rows: Array, rings: Array, times: Array) -> dict[str, Array]:
+        """The columns that hold these states."""
+        rows, rings = rows.reshape(-1, rows.shape[-1]), np.broadcast_to(rings, times.shape)
+        if self._frames is None:
+            return {"states": rows}
+        return self._frames.cut(rows, rings.ravel(), times.ravel())
 
     def _place(self, times: Array, rings: Array) -> Array:
         return np.asarray(times % self._length * self._rings + rings)

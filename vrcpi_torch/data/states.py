@@ -19,6 +19,7 @@ from torch import Tensor
 
 from vrcpi_torch.actions.base import ActionKind
 from vrcpi_torch.arrays import Array
+from vrcpi_torch.data.images import Image
 from vrcpi_torch.data.memory import Memory
 from vrcpi_torch.system.devices import HOST, sent
 
@@ -58,9 +59,21 @@ class Leaf:
         starts = np.array(self.starts, self.dtype)
         return starts, (starts + (np.array(self.sizes) - 1)).astype(self.dtype)
 
+    def image(self, start: int = 0) -> Image | None:
+        """Two axes whose entries have bounds of their own are a table, as of stacked vectors."""
+        is_table = len(self.shape) == 2 and self.box and len(self.box[1] + self.box[2]) > 2
+        return None if self.sizes or is_table else Image.of(self.shape, start)
+
     @cached_property
     def name(self) -> str:
         return f"an observation{subscripts(self.path)}"
+
+
+class Stack(NamedTuple):
+    """An image whose first axis may count frames."""
+
+    span: slice  # among a row's bytes
+    depth: int
 
 
 class Inputs(NamedTuple):
@@ -134,6 +147,29 @@ class StateFormat:
             self.row_bytes += -(-size // word) * word  # the next array must be aligned to be viewed
         self._summary = slice(self.row_bytes, self.row_bytes + 4 * self.remembered)
         self.row_bytes += -(-4 * self.remembered // word) * word
+
+    @cached_property
+    def images(self) -> list[Image]:
+        leaves = [leaf for leaf in self.leaves if not leaf.sizes]
+        starts = itertools.accumulate((math.prod(leaf.shape) for leaf in leaves), initial=0)
+        return [image for image in map(Leaf.image, leaves, starts) if image]
+
+    @cached_property
+    def beside_images(self) -> list[slice]:
+        """The other real inputs."""
+        starts = [0, *(image.span.stop for image in self.images)]
+        stops = [*(image.span.start for image in self.images), self.reals]
+        return [slice(a, b) for a, b in zip(starts, stops, strict=True) if a < b]
+
+    @cached_property
+    def stack(self) -> Stack | None:
+        """The largest one."""
+        stacks = [
+            Stack(span, leaf.shape[0])
+            for leaf, (span, _) in zip(self.leaves, self._spans, strict=False)
+            if (image := leaf.image()) and image.planes >= leaf.shape[0] > 1
+        ]
+        return max(stacks, key=lambda stack: stack.span.stop - stack.span.start, default=None)
 
     def on(self, device: torch.device) -> "StateFormat":
         format = StateFormat(self.leaves, self.kind, self.masked, device, bool(self.memory))
@@ -230,7 +266,7 @@ class StateFormat:
         """`function(inputs)`, of shape (..., N, outputs), a part of the states at a time."""
         per_state = max(64, 2 * self.reals, self.kind.outputs) * networks  # a stem widens an image
         numbers = CHUNK_NUMBERS if self.device == HOST else GPU_CHUNK_NUMBERS
-        count, chunk = len(inputs.reals), max(8, numbers // per_state)
+        count, chunk = len(inputs.reals), max(32, numbers // per_state)
         if count <= chunk:
             return function(inputs)
         starts = range(0, count, chunk)

@@ -8,6 +8,7 @@ from vrcpi_torch.errors import UsageError
 from vrcpi_torch.networks.encoder import Encoder, Flat
 from vrcpi_torch.networks.own import OwnEncoder
 from vrcpi_torch.networks.stem import Stem
+from vrcpi_torch.networks.vision import Vision
 
 
 def build_encoder(
@@ -15,7 +16,11 @@ def build_encoder(
 ) -> Encoder:
     if format.encoder is not None:
         return OwnEncoder(format.encoder, format, rng)
-    stem = None if config.name == "mlp" else Stem.of(format, config.stem == "pooled")
+    stem: Encoder | None = None
+    if config.name != "mlp" and config.stem == "fitted":
+        stem = Vision(format, config.width) if format.images else None
+    elif config.name != "mlp":
+        stem = Stem.of(format, config.stem == "pooled")
     if config.name == "conv" and stem is None:
         raise UsageError("oracle=conv needs an image of at least 8 by 8 pixels. Use oracle=mlp.")
     return stem or Flat(format.reals)

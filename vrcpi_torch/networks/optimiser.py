@@ -18,6 +18,7 @@ from vrcpi_torch.errors import UsageError
 from vrcpi_torch.networks import rotation
 from vrcpi_torch.networks.graphs import Graphs
 from vrcpi_torch.networks.own import FROZEN, STATE, TRAINED, OwnEncoder, copied
+from vrcpi_torch.networks.vision import rounding_allowed
 
 SQUARES_DECAY = 0.97  # Adam's β₂ is low, because the objective changes every few steps
 LEAST_RATE = 0.05  # as a share of the first
@@ -78,7 +79,7 @@ class Optimiser(Resumable):
                 rotation.realign(
                     self._rotations.setdefault(name, rotation.identity(means)), means, squares
                 )
-        with self._own.randomness(number) if self._own else nullcontext():
+        with self._own.randomness(number) if self._own else nullcontext(), rounding_allowed():
             yield
         memory = min(config.averaged_over, 1 + AVERAGED_SHARE * number)
         old, new = (

@@ -40,6 +40,9 @@ def _is_large(config: Config, format: StateFormat) -> bool:
 
 
 def _weights(format: StateFormat, part: NeuralConfig | QFunctionConfig) -> int:
-    encoder = build_encoder(format, part, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    encoder = build_encoder(format, part, rng)
     layers = (encoder.features + (part.layers - 1) * part.width) * part.width
-    return layers + (encoder.own.size if encoder.own else 0)
+    if encoder.own:
+        return layers + encoder.own.size
+    return layers + sum(each.numel() for each in encoder.initial(rng).values())

@@ -6,11 +6,12 @@ from torch import Tensor
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.data.states import Inputs, StateFormat
-from vrcpi_torch.networks.encoder import Encoder
+from vrcpi_torch.networks.encoder import Encoder, Flat
 
 LARGEST_INPUT = 10.0  # in standard deviations
 WILD = 50  # times the range of the other values. Such a value does not count in the moments,
 WILD_SHARE = 0.05  # unless more than this share of a batch are as far out
+PICTURES = 32  # of a batch are enough for an image, whose pixels share their variance
 ADOPTED = 20  # batches, as which a stored policy's moments count
 
 
@@ -26,6 +27,8 @@ class InputMoments(Resumable):
 
     def __init__(self, format: StateFormat, encoder: Encoder) -> None:
         self._batches, self._encoder, self._memory = 0, encoder, format.memory
+        self._sees = bool(format.images) and not isinstance(encoder, Flat)
+        self._others = format.beside_images
         self._mean = torch.zeros(1, format.reals, dtype=torch.float64, device=format.device)
         self._variance = self._mean.clone()
         self.scaling: Tensors = {"shift": self._mean.float(), "scale": self._mean.float()}
@@ -38,14 +41,13 @@ class InputMoments(Resumable):
 
     def update(self, reals: Tensor) -> None:
         self._batches += 1
-        rate, batch = 1 / self._batches, reals.double()
-        mean, variance = _moments(batch)
-        suspects = (variance > 2 * self._variance[0]).nonzero()[:, 0]  # sorting all would be slow
-        if len(suspects):
-            batch[:, suspects] = _tamed(batch[:, suspects], self._variance[0, suspects].sqrt())
-            mean, variance = _moments(batch)
+        known = self._variance[0]
+        batch = (reals[:: max(1, len(reals) // PICTURES)] if self._sees else reals).double()
+        mean, variance = _tame_moments(batch, known)
+        for span in self._others if self._sees else ():
+            mean[span], variance[span] = _tame_moments(reals[:, span].double(), known[span])
         self._encoder.share_moments(batch, mean, variance)
-        move = mean - self._mean
+        rate, move = 1 / self._batches, mean - self._mean
         self._mean += rate * move
         self._variance += rate * (variance + (1 - rate) * move**2 - self._variance)
         deviation = self._variance.sqrt()
@@ -60,6 +62,15 @@ class InputMoments(Resumable):
             # What a run needs to go on from this scaling, which its `scale` no longer tells.
             batches = reals.new_full((), self._batches)
             self.scaling |= {"variance": self._variance.float(), "batches": batches}
+
+
+def _tame_moments(batch: Tensor, known_variance: Tensor) -> tuple[Tensor, Tensor]:
+    mean, variance = _moments(batch)
+    suspects = (variance > 2 * known_variance).nonzero()[:, 0]  # sorting all would be slow
+    if not len(suspects):
+        return mean, variance
+    batch[:, suspects] = _tamed(batch[:, suspects], known_variance[suspects].sqrt())
+    return _moments(batch)
 
 
 def _moments(batch: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Convolutions in front of a network, for an observation that holds an image."""
+"""The stems `pooled` and `plain`: the usual convolutions, in front of the first image."""
 
 import math
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.data.images import Image
 from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.networks.encoder import normal
 
-SMALLEST_SIDE = 8
 # Each layer's kernel, stride and channels: Mnih et al. (2015) for screens, MinAtar's for grids.
 SCREEN_LAYERS = ((8, 4, 32), (4, 2, 64), (3, 1, 64))
 SCREEN_SIDE = 36  # the least that those three fit
@@ -41,15 +41,12 @@ class Stem:
         """For the first Box with two long axes, and either a third axis or pixels of one byte."""
         start = 0
         for leaf in (leaf for leaf in format.leaves if not leaf.sizes):
-            shape, size = leaf.shape, math.prod(leaf.shape)
-            if len(shape) == 2 and leaf.dtype != "float32":
-                shape = (*shape, 1)
-            first = len(shape) == 3 and shape[0] < min(shape[1:])
-            shape = (*shape[1:], shape[0]) if first else shape
-            if len(shape) == 3 and min(shape[:2]) >= SMALLEST_SIDE:
+            image, axes = Image.of(leaf.shape, start), len(leaf.shape)
+            if image and (axes == 3 or (axes == 2 and leaf.dtype != "float32")):
+                shape = image.height, image.width, image.channels
                 pooled &= min(shape[:2]) < SCREEN_SIDE
-                return cls(format.reals, slice(start, start + size), shape, first, pooled)
-            start += size
+                return cls(format.reals, image.span, shape, image.planes > 1, pooled)
+            start += math.prod(leaf.shape)
         return None
 
     @property

@@ -21,7 +21,7 @@ from vrcpi_torch.networks.scaling import InputMoments
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.system.devices import moved
 
-UPDATES_PER_DRAW = 32  # bounds the memory of a long call
+UPDATES_PER_DRAW, NUMBERS_PER_DRAW = 32, 2**21  # they bound the memory of a long call
 MOST_COOLING = 30
 
 
@@ -45,9 +45,11 @@ class NeuralOracle(Oracle):
     def fit(self, dataset: Dataset) -> Tensors:
         config = self.config
         self._calls += 1
+        fitting = NUMBERS_PER_DRAW // (config.batch * max(1, self.format.reals))
+        at_once = min(UPDATES_PER_DRAW, max(1, fitting))
         with self._trainer.iteration(self._calls):
-            for done in range(0, config.updates, UPDATES_PER_DRAW):
-                self._descend(dataset, min(UPDATES_PER_DRAW, config.updates - done))
+            for done in range(0, config.updates, at_once):
+                self._descend(dataset, min(at_once, config.updates - done))
         frozen = copied(self._trainer.average)
         # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
         cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)

@@ -1,0 +1,125 @@
+"""The default stem: it costs about the same for an image of any size."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.data.images import Image
+from vrcpi_torch.data.states import StateFormat
+from vrcpi_torch.networks.encoder import normal
+from vrcpi_torch.system.precision import low_precision
+
+MOST_CELLS = 14  # along a side. A larger image is cut into this many patches.
+PATCH_CHANNELS, CHANNELS = 16, 32
+GAIN = 0.3  # the output is normalised, so small kernels only learn sooner
+MAXIMUM_WEIGHT = 3  # of a channel's maximum, which is one feature beside all of its places
+NAMES = ("kernel", "offset", "dense", "maxima")  # of its parameters
+
+_learning = ContextVar("learning", default=False)
+
+
+@contextmanager
+def rounding_allowed() -> Iterator[None]:
+    """Around learning. A policy's answers are computed outside, alike on every machine."""
+    token = _learning.set(True)
+    try:
+        yield
+    finally:
+        _learning.reset(token)
+
+
+class Convolution(NamedTuple):
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    channels: int
+    places: tuple[int, ...]  # of its output
+
+    @classmethod
+    def over(cls, sides: Any, kernel: Any, stride: Any, channels: int) -> "Convolution":
+        """With just enough padding that no pixel is left out."""
+        sides, kernel, stride = np.broadcast_arrays(sides, kernel, stride)
+        padding = ((kernel - sides) % stride + 1) // 2
+        places = (sides + 2 * padding - kernel) // stride + 1
+        pairs = [tuple(each.tolist()) for each in (kernel, stride, padding, places)]
+        return cls(pairs[0], pairs[1], pairs[2], channels, pairs[3])
+
+
+def convolutions(image: Image) -> list[Convolution]:
+    sides = np.array([image.height, image.width])
+    if is_grid(image):
+        return [Convolution.over(sides, 3, 1, CHANNELS)]
+    patch = -(-sides // MOST_CELLS)
+    first = Convolution.over(sides, patch, patch, PATCH_CHANNELS)
+    return [first, Convolution.over(first.places, 4, 2, CHANNELS)]
+
+
+def is_grid(image: Image) -> bool:
+    return max(image.height, image.width) <= MOST_CELLS
+
+
+class Vision:
+    """Each image goes through its convolutions and a dense layer. Other inputs pass by."""
+
+    normalises = True
+    own = None
+
+    def __init__(self, format: StateFormat, width: int) -> None:
+        self._layers = [(image, convolutions(image)) for image in format.images]
+        self._others, self._width = format.beside_images, width
+        self.features = len(self._layers) * width + sum(s.stop - s.start for s in self._others)
+
+    def initial(self, rng: np.random.Generator) -> Tensors:
+        parameters = {}
+        for n, (image, layers) in enumerate(self._layers):
+            channels = image.channels
+            for i, layer in enumerate(layers):
+                fan_in, channels = channels * math.prod(layer.kernel), layer.channels
+                deviation = GAIN * math.sqrt(2 / fan_in)
+                parameters[f"kernel{n}_{i}"] = normal(rng, deviation, fan_in, channels)
+                parameters[f"offset{n}_{i}"] = torch.zeros(1, channels)
+            fan_in = channels * math.prod(layers[-1].places)
+            for name, rows in {f"dense{n}": fan_in, f"maxima{n}": channels}.items():
+                parameters[name] = normal(rng, math.sqrt(2 / fan_in), rows, self._width)
+        return parameters
+
+    def share_moments(self, batch: Tensor, mean: Tensor, variance: Tensor) -> None:
+        """The background becomes 0: a grid's most common value, or a screen's mean picture."""
+        for image, _ in self._layers:
+            pixels = image.span
+            variance[pixels] = variance[pixels].mean()
+            if is_grid(image):
+                variance[pixels] += mean[pixels].var(correction=0)
+                mean[pixels] = batch[:16, pixels].median()
+
+    def __call__(self, parameters: Tensors, reals: Tensor) -> Tensor:
+        if reals.ndim == 3:  # one grouped convolution for all would have to copy the pixels
+            names = [name for name in parameters if name.startswith(NAMES)]
+            copies = zip(*(parameters[name].unbind() for name in names), strict=True)
+            pairs = zip(copies, reals.unbind(), strict=True)
+            return torch.stack([self(dict(zip(names, own, strict=True)), x) for own, x in pairs])
+        parts = [self._read(parameters, n, reals) for n in range(len(self._layers))]
+        return torch.cat([*parts, *(reals[:, span] for span in self._others)], 1)
+
+    def _read(self, parameters: Tensors, n: int, reals: Tensor) -> Tensor:
+        image, layers = self._layers[n]
+        dtype = low_precision(reals.device) if _learning.get() else torch.float32
+        x = reals[:, image.span].to(dtype).unflatten(1, image[1:])
+        x = x.movedim(-1, 2).flatten(1, 2)
+        for i, layer in enumerate(layers):
+            kernels = parameters[f"kernel{n}_{i}"].mT.reshape(layer.channels, -1, *layer.kernel)
+            offsets = parameters[f"offset{n}_{i}"][0]
+            x = F.conv2d(x, kernels.to(dtype), offsets.to(dtype), layer.stride, layer.padding)
+            x = x.relu_().contiguous(memory_format=torch.channels_last)
+        maxima = F.max_pool2d(x, layers[-1].places).flatten(1)  # amax has a slow gradient
+        sums = (x.movedim(1, -1).flatten(1) @ parameters[f"dense{n}"].to(dtype)).float()
+        sums = sums.addmm(maxima.float(), parameters[f"maxima{n}"], alpha=MAXIMUM_WEIGHT)
+        return F.layer_norm(sums, sums.shape[1:]).relu()
