@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from benchmarks.untuned import SparseReward
 from gymnasium.wrappers import TransformObservation, TransformReward
 
 from benchmarks.own_tasks import SparseReward

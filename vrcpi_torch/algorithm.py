@@ -40,10 +40,10 @@ class Algorithm(Resumable):
         self._least_advantage: float | None = None
         self.begin_with(Mixture.uniform(oracle, config.floor))
 
-    def begin_with(self, policy: Mixture) -> None:
+    def begin_with(self, policy: Mixture, anchor: Anchor | None = None) -> None:
         self.policy = policy  # π_1 = π_0
         self.result = policy  # what Option 1 or 2 would return now
-        self.anchor = Anchor(policy) if policy.components else None
+        self.anchor = anchor
 
     def iterate(self) -> Stats:
         """If a rollout raises, everything stands as it did before the call."""
@@ -97,8 +97,8 @@ class Algorithm(Resumable):
 
     def state_dict(self) -> dict[str, Any]:
         mixtures = {"policy": self.policy.state_dict(), "result": self.result.state_dict()}
-        if anchor := self.anchor:
-            mixtures["anchor"] = anchor.policy.state_dict() | {"halved_after": anchor.halved_after}
+        if self.anchor:
+            mixtures["anchor"] = self.anchor.state_dict()
         return super().state_dict() | mixtures
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -106,4 +106,4 @@ class Algorithm(Resumable):
         self.policy = self.policy.restored(state["policy"])
         self.result = self.result.restored(state["result"])
         if anchor := state.get("anchor"):
-            self.anchor = Anchor(self.policy.restored(anchor), anchor["halved_after"])
+            self.anchor = Anchor.restored(self.policy, anchor)

@@ -19,6 +19,7 @@ from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.oracles.tree import TreeOracle
 from vrcpi_torch.starts import head_start, imitation
 from vrcpi_torch.starts.recording import record
+from vrcpi_torch.starts.trial import try_out
 from vrcpi_torch.system import devices
 
 SMALL = {"estimator.block": 8, "estimator.updates": 3, "oracle.updates": 2, "algo.gamma": 0.8}
@@ -40,9 +41,11 @@ def brief(monkeypatch):
 
 @pytest.fixture(scope="module")
 def echo(tmp_path_factory):
-    """A policy alone that repeats what it is shown."""
+    """A policy alone that repeats what it is shown. Beside it, `whole.pt` has its critic too."""
     path = tmp_path_factory.mktemp("source") / "echo.pt"
-    agent_for(zoo.Echo, {"estimator.block": 8, "algo.gamma": 0.5}).learn(1000).policy.save(path)
+    agent = agent_for(zoo.Echo, {"estimator.block": 8, "algo.gamma": 0.5}).learn(1000)
+    agent.policy.save(path)
+    agent.save(path.with_name("whole.pt"))
     return path
 
 
@@ -60,7 +63,8 @@ def greedy(agent):
     ids=["same", "width", "estimator"],
 )
 def test_the_first_policy_is_the_saved_one_and_resumes_alone(echo, values):
-    agent = agent_for(zoo.Echo, values, start_from=shutil.copy(echo, "source.pt"), seed=5)
+    source = shutil.copy(echo.with_name("whole.pt"), "source.pt")
+    agent = agent_for(zoo.Echo, values, start_from=source, seed=5)
     assert agent.env_steps == 0
     expected = load_policy(echo).probabilities(SHOWN)
     assert agent.policy.probabilities(SHOWN) == pytest.approx(expected, abs=1e-6)
@@ -98,19 +102,40 @@ def test_the_anchor_outweighs_only_small_advantages_and_fades():
     oracle = TreeOracle(format, TreeConfig(), rng)
     always_first = oracle.fit(dataset_of(format, [np.zeros((3, 1))], -gains))
     start = Mixture.uniform(oracle, 0.0).mixed_with(always_first, 1.0, 0.0).as_first()
-    for t, pull in {0: 0.75, 10: 0.375}.items():
-        [batch] = Anchor(start, 10).view(dataset, t, rng).batches()
+    for t, from_logs, pull in [(0, False, 0.75), (10, False, 0.375), (0, True, 0.375)]:
+        [batch] = Anchor(start, 10, from_logs).view(dataset, t, rng).batches()
         assert batch.gains.numpy() == pytest.approx(gains + np.array([pull, -pull]))
     assert next(dataset.batches()).gains.tolist() == gains.tolist()
 
 
-def test_a_policy_that_is_worse_than_chance_is_dropped(echo):
+def q_after_the_trial(agent, monkeypatch):
+    monkeypatch.setattr(agent.algorithm.estimator.critic, "catch_up", lambda *_: None)
+    try_out(agent.algorithm)
+    return agent.algorithm.estimator.critic.q.optimiser.parameters
+
+
+def test_a_good_policy_brings_its_critic_where_that_fits(echo, monkeypatch):
+    whole = echo.with_name("whole.pt")
+    old = VRCPI.load(whole, zoo.Echo).algorithm.estimator.critic.q.optimiser.parameters
+    agent = agent_for(zoo.Echo, SMALL, start_from=whole)
+    assert_identical(q_after_the_trial(agent, monkeypatch), old)
+    assert agent.algorithm.anchor.critic is None  # or every checkpoint would hold it twice
+    for values in ({"estimator.width": 5}, {"estimator.layers": 1}):
+        assert greedy(agent_for(zoo.Echo, SMALL | values, start_from=whole).learn(1)) == SHOWN
+
+
+def test_a_policy_that_is_worse_than_chance_is_dropped_with_its_critic(echo, monkeypatch):
     def shifted():
         return TransformAction(zoo.Echo(), lambda action: action % 3 - 1, zoo.Echo.action_space)
 
-    agent, episodes = agent_for(shifted, SMALL, start_from=echo), []
+    agent, episodes = agent_for(shifted, SMALL, start_from=echo.with_name("whole.pt")), []
     with pytest.warns(UserWarning, match="worse than random actions"):
-        agent.learn(1, lambda _, stats: episodes.extend(stats.episodes))
+        kept = q_after_the_trial(agent, monkeypatch)
+    assert_identical(
+        kept, agent_for(shifted, SMALL).algorithm.estimator.critic.q.optimiser.parameters
+    )
+    assert agent.env_steps < 300
+    agent.learn(1, lambda _, stats: episodes.extend(stats.episodes))
     assert len(agent.policy.mixture.components) == 1 and agent.algorithm.anchor is None
     assert len(episodes) == 8  # those of the iteration, and none of the trial
 
@@ -154,9 +179,9 @@ def test_a_head_start_on_a_gpu(env, monkeypatch):
         "env.max_steps": 5,
         "algo.capacity": 500,
     }
-    policy = agent_for(env, values).learn(1).policy
-    policy.save("source.pt")
-    record(policy, "logs.npz", env, episodes=2)
+    source = agent_for(env, values).learn(1)
+    source.save("source.pt")
+    record(source.policy, "logs.npz", env, episodes=2)
     monkeypatch.setattr(devices, "gpu", lambda: DEVICE)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**30, 2**30))
     monkeypatch.setattr(imitation, "UPDATES", 1)
@@ -165,4 +190,5 @@ def test_a_head_start_on_a_gpu(env, monkeypatch):
         starts = {"start_from": "source.pt", "data": "logs.npz"}
         agent = agent_for(env, values | {"oracle.width": 8}, **starts, device="cuda")
         agent.algorithm.oracle.adopt(agent.algorithm.anchor.policy.components[-1], 0)
+        agent.algorithm.estimator.critic.adopt(source.algorithm.estimator.critic.q.state_dict(), 0)
         assert np.isfinite(agent.algorithm.iterate().advantage)  # with the anchor, and no trial

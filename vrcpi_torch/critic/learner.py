@@ -1,5 +1,7 @@
 """The critic of the task's own rewards, with all that it keeps of the steps so far."""
 
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
@@ -35,6 +37,11 @@ class Critic(QFitter):
     ) -> None:
         super().__init__(q, replay, self._rewards, horizon, config, rng)
         self.bonus, self.counts = bonus, Counts(q.format, replay, q.moments)
+
+    def adopt(self, q: dict[str, Any], age: int) -> None:
+        """Go on from another run's saved Q, at the learning rate that follows `age` fits."""
+        self.q.load_state_dict(q)
+        self._fits = age
 
     def remember(self, steps: Steps, counted: bool = False) -> Tensor:
         """Store new steps, and return the place of each in `replay`.

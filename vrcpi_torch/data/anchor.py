@@ -5,6 +5,7 @@ the first policy's actions gain a multiple of the mean advantage, and only large
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,19 +23,30 @@ STRENGTH = 1.5  # that multiple, at first
 HALVINGS = 6  # after which it ends
 COMPONENTS_DRAWN = 4  # to stand for the first policy
 REACH = 0.25  # the pull on a real axis has its nominal strength at this distance
+SAVED = "halved_after", "from_logs", "critic"
 
 
 @dataclass(frozen=True)
 class Anchor:
     policy: Mixture
     halved_after: float = 1  # iterations
+    from_logs: bool = False  # nothing says that it is hard to improve, so it pulls half as much
+    critic: dict[str, Any] | None = None  # the state of its Q, until a trial has shown its worth
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.policy.state_dict() | {name: getattr(self, name) for name in SAVED}
+
+    @classmethod
+    def restored(cls, like: Mixture, state: dict[str, Any]) -> "Anchor":
+        return cls(like.restored(state), **{name: state[name] for name in SAVED if name in state})
 
     def holds(self, t: int) -> bool:
         return t < HALVINGS * self.halved_after
 
     def view(self, dataset: Dataset, t: int, rng: np.random.Generator) -> Dataset:
         """The dataset as the oracle reads it in iteration t."""
-        format, strength = self.policy.format, STRENGTH * 0.5 ** (t / self.halved_after)
+        format = self.policy.format
+        strength = STRENGTH * 0.5 ** (self.from_logs + t / self.halved_after)
 
         def pulled(inputs: Inputs, gains: Tensor) -> Tensor:
             # A distribution begins with the mean of the encoded action.

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from vrcpi_torch.checkpoints import store
 from vrcpi_torch.checkpoints.trust import require_trusted, user_names
 from vrcpi_torch.config import Config, OracleConfig
 from vrcpi_torch.critic.learner import Critic
+from vrcpi_torch.data.anchor import Anchor
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import UserEncoder
 from vrcpi_torch.envs.collector import Collector, Steps
@@ -30,9 +32,14 @@ SHOWN_STEPS = 10_000  # that a saved policy plays, for an oracle that cannot tak
 SHAPING, SIZING = ("name", "layers", "stem", "options"), ("width", "depth")
 
 
+class Saved(NamedTuple):
+    policy: Policy
+    q: dict[str, Any] | None  # the state of its critic's Q, if the file has one
+
+
 def saved_policy(
     config: Config, oracle: type[Oracle] | None, encoder: UserEncoder | None
-) -> Policy | None:
+) -> Saved | None:
     """The one that `start_from` names. Classes that the new run has too need no more trust."""
     if config.start_from is None:
         return None
@@ -40,20 +47,24 @@ def saved_policy(
     old, parts = Config.from_dict(record["config"]), dict.fromkeys(["oracle", "encoder"])
     require_trusted(old, config.trust or user_names(config, **parts), **parts)
     oracle = oracle if old.oracle.name == config.oracle.name else None
-    return Policy.restored(record, oracle, encoder if old.encoder == config.encoder else None)
+    policy = Policy.restored(record, oracle, encoder if old.encoder == config.encoder else None)
+    critic = (
+        record["learner"]["algorithm"]["estimator"].get("critic") if "learner" in record else None
+    )
+    return Saved(policy, critic["q"] if critic else None)
 
 
 def give_head_start(
     algorithm: Algorithm,
     config: Config,
-    saved: Policy | None,
+    source: Saved | None,
     build: Callable[[OracleConfig], Oracle],
     rng: np.random.Generator,
 ) -> None:
-    """`saved` is the policy that `start_from` names. `build` makes an oracle like the run's."""
+    """`source` is what `start_from` names. `build` makes an oracle like the run's."""
     envs, critic = algorithm.estimator.envs, algorithm.estimator.critic
     logged = _logged(config.data, envs, config.algo.capacity) if config.data else None
-    first = algorithm.policy
+    first, (saved, q) = algorithm.policy, source or (None, None)
     if saved and _agree(saved, config, envs, SHAPING):
         first = first.restored(saved.mixture.as_first().state_dict())
     if saved and not _agree(saved, config, envs, SHAPING + SIZING):
@@ -67,7 +78,12 @@ def give_head_start(
                 f"The actions in {config.data} look random, so the run does not imitate them.",
                 stacklevel=2,
             )
-    algorithm.begin_with(first)
+    if logged or not (
+        saved and q and critic and _agree(saved, config, envs, ()) and _fits(q, critic)
+    ):
+        q = None
+    if first.components:
+        algorithm.begin_with(first, Anchor(first, from_logs=not saved, critic=q))
     if logged and critic:
         _feed(critic, logged, first, envs.count)
 
@@ -93,6 +109,11 @@ def _agree(saved: Policy, config: Config, envs: Environments, settings: tuple[st
         return [leaves, spaces.actions, config.memory, encoder, *map(oracle.get, settings)]
 
     return traits(saved.spaces, saved.config) == traits(envs.spaces, config)
+
+
+def _fits(q: dict[str, Any], critic: Critic) -> bool:
+    old, new = q["optimiser"]["parameters"], critic.q.optimiser.parameters
+    return old.keys() == new.keys() and all(old[name].shape == new[name].shape for name in new)
 
 
 def _shown(saved: Policy, envs: Environments, rng: np.random.Generator) -> Steps:
