@@ -10,7 +10,6 @@ import torch
 from benchmarks.untuned import SparseReward
 from gymnasium.wrappers import TransformObservation, TransformReward
 
-from benchmarks.own_tasks import SparseReward
 from benchmarks.presets import exact_return
 from tests import zoo
 from tests.support import PARTS, agent_for, assert_identical

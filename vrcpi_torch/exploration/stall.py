@@ -15,7 +15,7 @@ GRACE = 4096  # steps
 class Stall(Resumable):
     """It has stalled once its returns have stood still for as long as they took to get there.
 
-    It has from the start, where the action alone decides the reward, as when only effort costs.
+    It has from the start, where all rewards are costs that the action alone decides.
     """
 
     saved = ("_returns", "_period_began", "_first", "_best", "improved_at", "_blind")
@@ -32,7 +32,7 @@ class Stall(Resumable):
 
     def observe(self, steps: Steps, returns: list[float], won_prize: bool, now: int) -> None:
         if self._blind is None:
-            self._blind = self._action_decides(steps)
+            self._blind = self._only_effort_counts(steps)
         if self._blind and won_prize:
             self._blind, self.improved_at = False, now
         self._returns += len(returns), sum(returns), np.square(returns).sum()
@@ -48,9 +48,10 @@ class Stall(Resumable):
             self._best, self.improved_at = mean, now
         self._returns, self._period_began = np.zeros(3), now
 
-    def _action_decides(self, steps: Steps) -> bool:
+    def _only_effort_counts(self, steps: Steps) -> bool:
         actions = self._kind.encode(torch.from_numpy(steps.actions)).double().numpy()
-        if 4 * actions.shape[1] > len(actions):  # so many terms would explain anything
+        too_few = len(actions) < 4 * actions.shape[1]  # so many terms would explain anything
+        if too_few or steps.rewards.max() > 0:
             return False
         terms = np.hstack([actions, actions**2, abs(actions), np.ones((len(actions), 1))])
         misses = steps.rewards - terms @ np.linalg.lstsq(terms, steps.rewards)[0]
