@@ -17,7 +17,7 @@ from vrcpi_torch import VRCPI
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 
-SEEDS = range(700, 705)
+SEEDS = range(710, 715)
 POLE, LANDER, CAR = "CartPole-v1", "LunarLander-v3", "MountainCar-v0"
 SMALL, LARGE = "MiniGrid-DoorKey-5x5-v0", "MiniGrid-DoorKey-8x8-v0"
 SOURCE_STEPS = {POLE: 15_000, LANDER: 80_000, SMALL: 10_000}

@@ -17,8 +17,9 @@ def run(words: Sequence[str]) -> int:
     output = require_exporter(options.output)
     policy, trust = open_policy(options, words)
     if options.distil:
+        budget = options.distil_steps, options.depth, options.seed
         student = distil(
-            policy, options.distil, None, options.distil_steps, options.depth, options.seed, trust
+            policy, options.distil, None, *budget, trust, options.leaves, options.pairs
         )
         for name, each in {"The mixture": policy, f"One {options.distil}": student}.items():
             scores = evaluate(each, episodes=options.episodes, seed=options.seed, trust=trust)

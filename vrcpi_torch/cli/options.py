@@ -49,6 +49,8 @@ class ExportOptions(CheckpointOptions):
     )
     distil_steps: int = setting(20_000, "Distilling takes this many environment steps.", POSITIVE)
     depth: int = setting(8, "A distilled tree is at most this deep.", "[1, 14]")
+    leaves: int | None = setting(None, "It has at most this many leaves.", "[2, inf)")
+    pairs: bool = setting(True, "Its questions may weigh two inputs, as in `x[2] + 0.5*x[3] <= 0`.")
 
 
 class SweepOptions(Section):

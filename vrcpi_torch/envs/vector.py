@@ -171,6 +171,10 @@ class Environments(Resumable):
         finished, self._finished = self._finished, []
         return [] if self.censored else finished
 
+    def forget(self) -> None:
+        """Drop all episodes so far, so that those to come are all reported."""
+        self._running[:], self._finished, self.censored = False, [], False
+
     def close(self) -> None:
         """A later use opens them again."""
         self._simulators.close()

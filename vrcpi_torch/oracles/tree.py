@@ -1,7 +1,8 @@
 """Cost-sensitive decision trees, grown by scikit-learn and kept as arrays.
 
 A tree is complete: node n has children 2n + 1 and 2n + 2. A node that does not split has an
-infinite threshold, which sends every state left.
+infinite threshold, which sends every state left. A distilled tree may also have a `partner` and a
+`slope` for each node, which then compares x[feature] + slope·x[partner] with its threshold.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -25,30 +26,9 @@ class TreeOracle(Oracle):
     config: TreeConfig
 
     def fit(self, dataset: Dataset) -> Tensors:
-        from sklearn.tree import DecisionTreeClassifier  # an extra, and not needed to load a tree
-
         inputs, gains, _ = dataset.sample(self.config.rows, self.rng)
         features, gains = self.format.features(inputs), centred(gains, inputs.masks).double()
-        inner = 2**self.config.depth - 1
-        tree = {
-            "feature": torch.zeros(inner, dtype=torch.int64),
-            "threshold": torch.full((inner,), torch.inf),
-        }
-        # Splits: each action better than its row's mean is an example, weighing what it gains.
-        rows, actions = torch.nonzero(gains > 0, as_tuple=True)
-        if len(rows):
-            classifier = DecisionTreeClassifier(
-                max_depth=self.config.depth,
-                min_samples_leaf=self.config.leaf_rows,
-                random_state=int(self.rng.integers(2**31)),
-            )
-            weights = (gains[rows, actions] / gains.max()).numpy()
-            classifier.fit(features[rows].numpy(), actions.numpy(), sample_weight=weights)
-            _copy_splits(classifier.tree_, 0, tree, 0)
-        # Leaves: the exact totals, so that each takes its best legal action.
-        leaves = _leaves(stacked([tree]), features)[0]
-        totals = torch.zeros(inner + 1, self.format.actions, dtype=torch.float64)
-        return tree | {"gains": totals.index_add_(0, leaves, gains).float()}
+        return grown(features, gains, self.config, self.rng)
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
         return self._forest(stacked([policy]), inputs)[0]
@@ -57,7 +37,7 @@ class TreeOracle(Oracle):
         return partial(self._forest, stacked(policies))
 
     def _forest(self, trees: Tensors, inputs: Inputs) -> Tensor:
-        leaves = _leaves(trees, self.format.features(inputs))
+        leaves = leaves_of(trees, self.format.features(inputs))
         gains = trees["gains"].gather(1, leaves[..., None].expand(-1, -1, self.format.actions))
         return greedy(gains, inputs.masks)
 
@@ -76,12 +56,57 @@ class TreeOracle(Oracle):
         if left == right:
             yield from left
         else:
-            feature = int(tree["feature"][node])
-            origin = dict(enumerate(self.format.origins())).get(feature)
-            yield f"if x[{feature}]{f' - {origin!r}' if origin else ''} <= {threshold:.6g}:"
+            asked = self._name(int(tree["feature"][node]))
+            if slope := "slope" in tree and float(tree["slope"][node]):
+                partner = self._name(int(tree["partner"][node]), "({})")
+                asked += f" {'+-'[slope < 0]} {abs(slope):.6g}*{partner}"
+            yield f"if {asked} <= {threshold:.6g}:"
             yield from (f"    {line}" for line in left)
             yield "else:"
             yield from (f"    {line}" for line in right)
+
+    def _name(self, feature: int, bracketed: str = "{}") -> str:
+        origin = dict(enumerate(self.format.origins())).get(feature)
+        return bracketed.format(f"x[{feature}] - {origin!r}") if origin else f"x[{feature}]"
+
+
+def grown(
+    features: Tensor,
+    gains: Tensor,
+    config: TreeConfig,
+    rng: np.random.Generator,
+    leaves: int | None = None,
+    share: float | None = None,
+) -> Tensors:
+    """From centred gains. With a limit on its `leaves`, the best splits are made first. Each split
+    tries all features, or a `share` of them."""
+    from sklearn.tree import DecisionTreeClassifier  # an extra, and not needed to load a tree
+
+    inner = 2**config.depth - 1
+    tree = {
+        "feature": torch.zeros(inner, dtype=torch.int64),
+        "threshold": torch.full((inner,), torch.inf),
+    }
+    # Each action better than its row's mean is an example, weighing what it gains.
+    rows, actions = torch.nonzero(gains > 0, as_tuple=True)
+    if len(rows):
+        classifier = DecisionTreeClassifier(
+            max_depth=config.depth,
+            max_leaf_nodes=leaves,
+            max_features=share,
+            min_samples_leaf=config.leaf_rows,
+            random_state=int(rng.integers(2**31)),
+        )
+        weights = (gains[rows, actions] / gains.max()).numpy()
+        classifier.fit(features[rows].numpy(), actions.numpy(), sample_weight=weights)
+        _copy_splits(classifier.tree_, 0, tree, 0)
+    return tree | {"gains": totals(tree, features, gains)}
+
+
+def totals(tree: Tensors, features: Tensor, gains: Tensor) -> Tensor:
+    """Each leaf's exact gains, so that it takes its best legal action."""
+    sums = gains.new_zeros(len(tree["threshold"]) + 1, gains.shape[1])
+    return sums.index_add_(0, leaves_of(stacked([tree]), features)[0], gains).float()
 
 
 def _copy_splits(source: Any, source_node: int, tree: Tensors, node: int) -> None:
@@ -92,11 +117,14 @@ def _copy_splits(source: Any, source_node: int, tree: Tensors, node: int) -> Non
         _copy_splits(source, source.children_right[source_node], tree, 2 * node + 2)
 
 
-def _leaves(trees: Tensors, features: Tensor) -> Tensor:
-    """The leaf that each of N states reaches in each of K trees: (K, N)."""
+def leaves_of(trees: Tensors, features: Tensor, start: int = 0) -> Tensor:
+    """The leaf that each of N states reaches in each of K trees, from the node `start`: (K, N)."""
     count, inner = trees["threshold"].shape
-    nodes = torch.zeros(count, features.shape[0], dtype=torch.int64)
-    for _ in range(inner.bit_length()):
+    nodes = torch.full((count, features.shape[0]), start)
+    for _ in range(inner.bit_length() + 1 - (start + 1).bit_length()):
         values = features.T.gather(0, trees["feature"].gather(1, nodes))
+        if "slope" in trees:
+            partners = features.T.gather(0, trees["partner"].gather(1, nodes))
+            values = values + trees["slope"].gather(1, nodes) * partners
         nodes = 2 * nodes + 1 + (values > trees["threshold"].gather(1, nodes))
     return nodes - inner

@@ -1,8 +1,9 @@
-"""One network or one tree in place of a mixture, fitted by the same oracles that built it."""
+"""One network or one tree in place of a mixture."""
 
 import math
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -25,8 +26,10 @@ from vrcpi_torch.oracles.catalogue import build_oracle
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.system.imports import require_extra
 from vrcpi_torch.system.threads import torch_threads
+from vrcpi_torch.tools.small_tree import small_tree
 
-ROUNDS = {"mlp": 4, "tree": 16}  # a tree slips more often, and is quicker to fit again
+ROUNDS = {"mlp": 4, "tree": 10}  # a tree slips more often
+FINALISTS, FINAL_EPISODES = 5, 20  # trees of the last rounds, which can differ much in their return
 STUDENT = NeuralConfig(width=64, updates=1500, lr=4e-3, tau=0.05, tau_cools_over=10**9)
 STREAM = 3  # keeps these random numbers apart from training's and evaluation's
 
@@ -39,17 +42,24 @@ def distil(
     depth: int = 8,
     seed: int = 0,
     trust: Trust = False,
+    leaves: int | None = None,
+    pairs: bool = True,
 ) -> Policy:
-    """Return a policy of one network, or of one tree of that `depth`, that imitates the mixture.
+    """Return a policy of one network, or of one tree, that imitates the mixture.
 
     It plays `steps` steps in `env`, or else in the policy's own environment. The mixture drives
     first and the student later, so that the student learns to mend its own slips. `trust` is as for
     `evaluate`.
+
+    A tree has at most that `depth` and that many `leaves`. With `pairs`, a question may weigh two
+    inputs together. The last five trees play 20 more episodes each, and the best is kept.
     """
     if kind not in ROUNDS:
         raise UsageError(f"A policy cannot be distilled into {kind!r}. {suggestion(kind, ROUNDS)}")
     if not steps >= 1:
         raise UsageError(f"Cannot distil from {steps} steps. Ask for 1 or more.")
+    if leaves is not None and leaves < 2:
+        raise UsageError(f"A tree cannot choose with leaves={leaves}. Allow 2 or more.")
     teacher, format, count = policy.on_host().mixture, policy.spaces.format, policy.config.env.count
     if kind == "tree":
         as_table(format.kind, "distil=tree")
@@ -58,6 +68,7 @@ def distil(
     rounds, source = ROUNDS[kind], policy.source(trust, env, restarts=True)
     length = math.ceil(steps / (rounds * count))
     dataset, driver = fixed_row_dataset(format, rounds * length * count, nearness(format)), teacher
+    students = []
     with (
         closing(Environments(source, count, for_envs, policy.spaces)) as envs,
         envs.borrowed(),
@@ -69,11 +80,25 @@ def distil(
             dataset.add(Rows.alike(states, _gains(teacher, format.decode(states), kind)))
             settings = _student(dataset, kind, depth, rng)
             oracle = build_oracle(settings, format, rng)
-            student = Mixture.uniform(oracle, 0.0).mixed_with(oracle.fit(dataset), 1.0, 0.0)
-            driver = replace(student, floor=teacher.floor)
+            if isinstance(settings, TreeConfig):
+                fitted = small_tree(dataset, format, settings, leaves, pairs, rng)
+            else:
+                fitted = oracle.fit(dataset)
+            students.append(Mixture.uniform(oracle, 0.0).mixed_with(fitted, 1.0, 0.0))
+            driver = replace(students[-1], floor=teacher.floor)
+        student = students[-1]
+        if kind == "tree":
+            student = max(students[::-1][:FINALISTS], key=partial(_mean_return, envs, rng))
     pinned = Config.from_dict(policy.config.to_dict())  # or other parts would imply other values
     config = replace(pinned, oracle=settings, estimator=CriticConfig(), encoder=None)
     return Policy(student, policy.spaces, config.with_values({"algo.floor": 0.0}))
+
+
+def _mean_return(envs: Environments, rng: np.random.Generator, policy: Mixture) -> float:
+    envs.rewind()
+    envs.forget()
+    played = Collector(envs, following(policy, np.zeros(FINAL_EPISODES), rng)).play(FINAL_EPISODES)
+    return float(np.mean([episode.total_reward for episode in played]))
 
 
 def _gains(teacher: Mixture, inputs: Inputs, kind: str) -> Tensor:
@@ -85,7 +110,7 @@ def _gains(teacher: Mixture, inputs: Inputs, kind: str) -> Tensor:
 
 def _student(dataset: Dataset, kind: str, depth: int, rng: np.random.Generator) -> OracleConfig:
     if kind == "tree":
-        return TreeConfig(depth=depth, rows=2 * len(dataset), leaf_rows=4)
+        return TreeConfig(depth=depth, rows=len(dataset), leaf_rows=4)
     if dataset.q is not None:
         return STUDENT
     # With gains ln π and an entropy term of 1, the best answer is π.
