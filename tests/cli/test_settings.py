@@ -57,8 +57,9 @@ def test_every_preset_composes_and_selects_what_it_names(file):
 def test_a_suites_games_share_its_preset(game):
     name = f"MinAtar/{game}"
     assert config(f"env={name}") == config("env=MinAtar", f"env.id={name}")
-    assert config(f"env={name}").env.count == 32
-    assert make_agent(f"env={name}", "algo.capacity=600").learn(1).env_steps == 512
+    assert config(f"env={name}").steps == 500_000
+    small = "algo.capacity=600", "estimator.updates=1", "oracle.updates=1"
+    assert make_agent(f"env={name}", *small).learn(1).env_steps == 512
 
 
 def test_the_fast_preset_stretches_the_budget_and_yields_to_a_file():
@@ -71,11 +72,11 @@ def test_the_fast_preset_stretches_the_budget_and_yields_to_a_file():
 
 
 def test_a_presets_tuning_stays_with_the_parts_that_it_fits():
-    other = config("env=MinAtar", "oracle=tree", "estimator=trajectory")
-    assert (other.oracle, other.estimator.window) == (config("oracle=tree").oracle, 12)
+    other = config("env=Taxi", "oracle=tree", "estimator=trajectory")
+    assert (other.oracle, other.algo.floor) == (config("oracle=tree").oracle, 0.05)
     assert config("preset=fast", "oracle=tests.zoo:Mine").oracle.name == "tests.zoo:Mine"
     with pytest.raises(UsageError, match=r"no setting oracle\.width"):
-        config("env=MinAtar", "oracle=tree", "oracle.width=8")
+        config("env=Taxi", "oracle=tree", "oracle.width=8")
 
 
 def test_algo_overrides_what_the_estimator_implies():
@@ -258,7 +259,8 @@ def test_the_words_may_leave_a_files_settings_without_effect():
 
 
 def test_what_a_preset_or_a_stored_run_leaves_without_effect_is_no_mistake():
-    stored = config("env=MinAtar", "estimator=trajectory", "estimator.critic=false")
+    stored = config("env=Taxi", "estimator=trajectory", "estimator.critic=false")
+    stored = stored.with_values({"estimator.window": 12}, allow_idle=True)
     assert stored.estimator.window == 12
     assert with_file(to_yaml(stored)) == stored
     assert with_file(to_yaml(stored, only_given=True)).algo == stored.algo
