@@ -1,11 +1,13 @@
 """The entry point. It imports a command, and so torch, only when that command is to run."""
 
+import gc
 import importlib
 import io
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from vrcpi_torch.cli import help
@@ -19,10 +21,23 @@ def main(command: str | None = None) -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):  # a Greek letter must not end a run
             stream.reconfigure(errors="replace")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
-    sys.exit(run([command, *sys.argv[1:]] if command else sys.argv[1:]))
+    sys.exit(run([command, *sys.argv[1:]] if command else sys.argv[1:], _import_for_good))
 
 
-def run(arguments: Sequence[str]) -> int:
+def _import_for_good(name: str) -> ModuleType:
+    """Imports make very many objects that stay. The garbage collector need not search them again
+    and again, and once more at the exit."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def run(
+    arguments: Sequence[str], load: Callable[[str], ModuleType] = importlib.import_module
+) -> int:
     """Run a command and return its exit status."""
     if not arguments or arguments[0] in ("-h", "--help"):
         print(help.overview())
@@ -38,7 +53,7 @@ def run(arguments: Sequence[str]) -> int:
             return 0
         if command == "train" and SWEEP_FLAGS & set(words):
             command, words = "sweep", [word for word in words if word not in SWEEP_FLAGS]
-        status: int = importlib.import_module(f"vrcpi_torch.cli.{command}").run(words)
+        status: int = load(f"vrcpi_torch.cli.{command}").run(words)
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

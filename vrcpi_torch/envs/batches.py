@@ -83,7 +83,7 @@ class Batch:
         return None if values[0] is None else values
 
     def info(self, row: int) -> dict[str, Any]:
-        return dict(row_of(self._info, row))
+        return dict(row_of(self._info, row)) if self._info else {}
 
     def ending(self, row: int) -> tuple[Any, dict[str, Any]]:
         """The last observation and `info` of an episode that the latest step ended and reset."""

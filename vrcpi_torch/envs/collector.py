@@ -62,8 +62,10 @@ class Collector:
         """
         envs, missing = self._envs, length * self._envs.count
         while missing > 0:
-            envs.reset(envs.free())
-            slots = np.flatnonzero(envs.running)
+            slots = envs.running.nonzero()[0]
+            if len(slots) < envs.count:
+                envs.reset(envs.free())
+                slots = envs.running.nonzero()[0]
             missing -= len(slots)
             yield self._step(slots, slots)
 
@@ -73,11 +75,12 @@ class Collector:
         numbers = np.zeros(envs.count, np.int64)
         envs.abandon(np.arange(envs.count))
         while begun < total or envs.running.any():
-            idle = envs.free()[: total - begun]
-            envs.reset(idle)
-            numbers[idle] = begun + np.arange(len(idle))
-            begun += len(idle)
-            slots = np.flatnonzero(envs.running)
+            if begun < total:
+                idle = envs.free()[: total - begun]
+                envs.reset(idle)
+                numbers[idle] = begun + np.arange(len(idle))
+                begun += len(idle)
+            slots = envs.running.nonzero()[0]
             yield self._step(slots, numbers[slots])
 
     def play(self, total: int) -> list[Episode]:
@@ -89,6 +92,6 @@ class Collector:
 
     def _step(self, slots: Array, numbers: Array) -> Steps:
         envs = self._envs
-        turn = Turn(slots, numbers, envs.lengths[slots], envs.states[slots])
+        turn = Turn(slots, numbers, envs.lengths[slots], envs.states.take(slots, 0))
         choice = self._actor(turn)
         return Steps(*turn, *choice, *envs.step(slots, choice.actions))

@@ -106,7 +106,7 @@ def column(values: Any, shape: tuple[int, ...], part: str) -> Array:
 
 def require(good: Array, values: Array, part: str, expected: str) -> None:
     """Both arrays are (N, entries)."""
-    if not good.all():
+    if np.count_nonzero(good) < good.size:  # several times as quick as `all` on few entries
         row, entry = np.argwhere(~good)[0].tolist()
         place = f" in entry {entry}" if good.shape[1] > 1 else ""
         raise Misfit(f"{part} of {values[row, entry]!s}{place}", expected, row)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -97,7 +97,7 @@ class Environments(Resumable):
     def free(self) -> Array:
         """The environments in which an episode can begin now."""
         running = self.running
-        return np.flatnonzero(self.backend.free(running))
+        return self.backend.free(running).nonzero()[0]
 
     def reset(self, slots: Array) -> None:
         """Begin a new episode in each of these free environments."""
@@ -105,8 +105,10 @@ class Environments(Resumable):
             if not self.running.any():
                 self.backend.start_over()
             seeds = (self._first_seed + self.episodes + np.arange(len(slots))) % SEEDS
-            with self._driving(slots, seeds, stepping=False):
+            try:
                 states = self.backend.reset(slots, seeds)
+            except BaseException as error:
+                self._fail(error, slots, seeds, stepping=False)
             self.episodes += len(slots)
             self._seeds[slots] = seeds
             self._first_states[slots] = states
@@ -119,19 +121,25 @@ class Environments(Resumable):
         A vector environment cannot wait, so there it must be all that are running.
         """
         self._restore()
-        with self._driving(slots, self._seeds[slots], stepping=True):
+        try:
             states, rewards, terminated, truncated = self.backend.step(slots, actions)
-        states = self.spaces.format.remember(states, self.states[slots], actions)
+        except BaseException as error:
+            self._fail(error, slots, self._seeds[slots], stepping=True)
+        if self.spaces.format.memory:
+            states = self.spaces.format.remember(states, self.states[slots], actions)
         self.steps += len(slots)
         lengths = self.lengths[slots]
-        if lengths.max() >= self._actions.shape[1]:
+        longest = lengths.max()
+        if longest >= self._actions.shape[1]:
             self._actions = np.hstack([self._actions, np.zeros_like(self._actions)])
         self._actions[slots, lengths] = actions
         self.states[slots], self.lengths[slots] = states, lengths + 1
         self._returns[slots] += rewards
-        truncated = (truncated | (lengths + 1 >= self.time_limit)) & ~terminated
+        if longest + 1 >= self.time_limit:
+            truncated = truncated | (lengths + 1 >= self.time_limit)
         ended = terminated | truncated
-        if ended.any():
+        if np.count_nonzero(ended):
+            truncated = ended & ~terminated
             over = slots[ended]
             self._running[over] = False
             records = self._returns[over], self.lengths[over], truncated[ended]
@@ -196,22 +204,18 @@ class Environments(Resumable):
         super().load_state_dict(state)
         self._simulators.put_back(state.get("carried", []))
 
-    @contextmanager
-    def _driving(self, slots: Array, seeds: Array, stepping: bool) -> Iterator[None]:
+    def _fail(self, error: BaseException, slots: Array, seeds: Array, stepping: bool) -> NoReturn:
         """After an error, some simulators may have moved and others not."""
-        try:
-            yield
-        except BaseException as error:
-            self._simulators.fall_out_of_step()
-            if not isinstance(error, Misfit):
-                raise
-            if isinstance(self.backend, BatchBackend):
-                place = self.backend.place(error.row)
-            else:
-                where = f"step {self.lengths[slots[error.row]] + 1}" if stepping else "the reset"
-                place = f"{where} of the episode with seed {seeds[error.row]}"
-            when = f"at step {self.steps + stepping * len(slots)} ({place})"
-            raise error.blamed_on(self.task, when) from None
+        self._simulators.fall_out_of_step()
+        if not isinstance(error, Misfit):
+            raise error
+        if isinstance(self.backend, BatchBackend):
+            place = self.backend.place(error.row)
+        else:
+            where = f"step {self.lengths[slots[error.row]] + 1}" if stepping else "the reset"
+            place = f"{where} of the episode with seed {seeds[error.row]}"
+        when = f"at step {self.steps + stepping * len(slots)} ({place})"
+        raise error.blamed_on(self.task, when) from None
 
     def _restore(self) -> None:
         """Bring the simulators back to the running episodes, if anything has moved them."""

@@ -65,8 +65,7 @@ def _contest(
         steps, returns = _play(estimator, anchor.policy, steps.times.max(), goal)
         played.append(steps)
         own += returns.tolist()
-    envs.take_finished()  # the run's own logs begin after these episodes
-    envs.censored = False
+    envs.forget()  # the run's own logs begin after these episodes
     length = sum(len(steps.times) for steps in played) / len(own)
     return Steps.joined(by_chance + played), float(np.mean(own)), float(np.mean(chance)), length
 

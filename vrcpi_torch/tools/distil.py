@@ -30,7 +30,9 @@ from vrcpi_torch.tools.small_tree import small_tree
 
 ROUNDS = {"mlp": 4, "tree": 10}  # a tree slips more often
 FINALISTS, FINAL_EPISODES = 5, 20  # trees of the last rounds, which can differ much in their return
-STUDENT = NeuralConfig(width=64, updates=1500, lr=4e-3, tau=0.05, tau_cools_over=10**9)
+STUDENT = NeuralConfig(
+    width=64, stem="fitted", updates=1500, lr=4e-3, tau=0.05, tau_cools_over=10**9
+)
 STREAM = 3  # keeps these random numbers apart from training's and evaluation's
 
 

@@ -66,9 +66,9 @@ class BatchBackend(Backend):
     def free(self, running: Array) -> Array:
         if not running.any():
             return ~running
-        stranded = ~(running | self._ended) & (self._ages > 0)
-        waiting = stranded.any() or len(self._checks) > STRETCH * self._longest
-        return ~(running | self._ended) & (not waiting)
+        idle = ~(running | self._ended)
+        stranded = np.count_nonzero(self._ages[idle])
+        return idle & (not stranded and len(self._checks) <= STRETCH * self._longest)
 
     def start_over(self) -> None:
         self._checks.clear()
@@ -81,7 +81,7 @@ class BatchBackend(Backend):
     def step(self, slots: Array, actions: Array) -> Outcome:
         everyone = self._idle_actions(len(slots) < self.count)
         everyone[slots] = actions
-        return Outcome(*(column[slots] for column in self._step(everyone)))
+        return Outcome(*(column.take(slots, 0) for column in self._step(everyone)))
 
     def infos(self, slots: Array) -> list[dict[str, Any]]:
         last = self._last_infos
@@ -170,9 +170,9 @@ class BatchBackend(Backend):
         batch.require_mode(ended, self._ended)
         same_step = mode is AutoresetMode.SAME_STEP
         successors = states = self._pack(observations, terminated & (not same_step))
-        if ended.any() and same_step:
+        if same_step and ended.any():
             successors = self._with_endings(states, ended, terminated)
-        elif ended.any() and mode is AutoresetMode.DISABLED:
+        elif mode is AutoresetMode.DISABLED and ended.any():
             states = self._restarted(states, ended)
         self._ages = (self._ages + 1) * ~self._ended
         self._longest = max(self._longest, int(self._ages.max()))

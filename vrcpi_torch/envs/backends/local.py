@@ -53,6 +53,7 @@ class LocalBackend(Backend):
 
     def adopt(self, spaces: Spaces) -> None:
         self._spaces = spaces
+        self._bare = not (spaces.needs_masks or spaces.format.leaves[0].path)  # one array, no more
 
     def reset(self, slots: Array, seeds: Array) -> Array:
         seen, function = [], "reset" if self._restart is None else "the restart function"
@@ -67,18 +68,20 @@ class LocalBackend(Backend):
         return self._pack(seen)
 
     def step(self, slots: Array, actions: Array) -> Outcome:
-        seen, rewards, flags = [], [], []
+        seen, rewards, flags = [], [], list[bool]()
         elements = self._spaces.actions.elements(actions)
         for row, (slot, action) in enumerate(zip(slots.tolist(), elements, strict=True)):
             env = self.envs[slot]
             result = env.step(action)
             observation, reward, ended, cut, info = gate.unpacked(result, gate.STEP, "step", row)
-            ended = gate.read_flag(ended, "terminated", row)
-            flags.append((ended, gate.read_flag(cut, "truncated", row)))
+            if type(ended) is not bool or type(cut) is not bool:
+                ended = gate.read_flag(ended, "terminated", row)
+                cut = gate.read_flag(cut, "truncated", row)
+            flags += ended, cut
             rewards.append(reward)
             self._infos[slot] = info
             seen.append(self._observe(env, observation, info, ended, row))
-        terminated, truncated = np.array(flags).T
+        terminated, truncated = np.array(flags).reshape(-1, 2).T
         states = self._pack(seen, terminated)
         return Outcome(states, gate.read_rewards(rewards), terminated, truncated)
 
@@ -132,6 +135,8 @@ class LocalBackend(Backend):
         self, env: Env, observation: Any, info: Mapping[str, Any], terminated: bool, row: int
     ) -> list[Any]:
         """Copies of the leaves, and then of the mask if one is needed."""
+        if self._bare and not info and type(observation) is np.ndarray:  # the usual case, quickly
+            return [observation.copy(), None]
         leaves = copy_leaves(self._spaces.format.leaves, observation, row)
         return [*leaves, None if terminated else self._mask(env, info, row)]
 
