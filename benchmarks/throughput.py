@@ -42,7 +42,7 @@ def main() -> None:
         solved = f"{np.isfinite(at[:, 0]).sum()} of {len(runs)}"
         rows.append([task, *rates, solved, steps, float(f"{seconds:.2g}")])
     header = ["task", "steps a second", "SB3 PPO's", "ratio", "solved", "steps", "seconds"]
-    ledger.publish("benchmarks.md", "throughput", Table(header, rows).markdown())
+    ledger.publish("timings.md", "throughput", Table(header, rows).markdown())
 
 
 if __name__ == "__main__":

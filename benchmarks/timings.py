@@ -1,33 +1,47 @@
-"""Wall-clock times of the interfaces, beside Stable-Baselines3's. Run it on an idle machine."""
+"""CPU times of the interfaces: beside Stable-Baselines3's, and at ten times the usual size."""
 
+import multiprocessing
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-import psutil
-import torch
 
-from benchmarks import ledger, peers, race
-from vrcpi_torch import VRCPI, Config, load_policy, make_agent
+from benchmarks import ledger, workloads
+from benchmarks.workloads import WORKLOADS
+from vrcpi_torch import VRCPI, load_policy, make_agent
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.report.tables import Cell, Table
 
 ROOT = Path(__file__).parents[1]
-SEEDS = race.SEEDS[:5]
-WARM_STEPS = 15_000  # until the mixture has its full size
+SEEDS = range(710, 715)
+WARM_STEPS = 5_000  # until the mixture has its full size
 PARTS = {
     "CartPole": ["", "estimator=trajectory", "estimator=paper", "oracle=tree"],
     "Taxi": ["", "oracle=tabular"],
-    "MinAtar": ["", "oracle=mlp"],
 }
-Rows = Iterator[list[Cell]]
+PPO = "from benchmarks import peers; peers.run('SB3 PPO', 'CartPole', {})"
+COMMANDS = [
+    "train --help",
+    "train env=CartPole steps=2000 run_dir={}/pole",
+    "train env=Pendulum steps=2000",
+    "train env=CartPole steps=2000 memory=true",
+    "train env=CartPole steps=2000 encoder=benchmarks.workloads:Encoder",
+    "train env=CartPole steps=2000 data={}/million.npz",
+    "train env=CartPole steps=32000 env.count=1000",
+    "evaluate checkpoint={}/pole",
+    "export checkpoint={0}/pole output={0}/policy.pt2",
+    "export checkpoint={0}/pole output={0}/policy.onnx",
+]
+Row = list[Cell]
 
 
 def shown(seconds: float) -> str:
@@ -35,74 +49,91 @@ def shown(seconds: float) -> str:
 
 
 def timed(action: Callable[[], object], number: int = 1) -> str:
-    return shown(median(timeit.repeat(action, number=number, repeat=5)) / number)
+    times = timeit.repeat(action, timer=time.process_time, number=number, repeat=5)
+    return shown(median(times) / number)
 
 
-def command(*words: object) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *map(str, words)], cwd=ROOT, check=True, capture_output=True)
-    return time.perf_counter() - start
+def python(*words: str) -> float:
+    """The CPU time of a whole process."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, *words], cwd=ROOT, check=True, capture_output=True)
+    return float(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
 
-def commands(folder: Path) -> Rows:
-    script = "from benchmarks import peers; peers.run('SB3 PPO', 'CartPole', {})"
-    ours = [
-        command("train.py", "env=CartPole", f"seed={s}", f"run_dir={folder}/{s}") for s in SEEDS
-    ]
-    theirs = [command("-c", script.format(seed)) for seed in SEEDS]
-    yield ["train.py env=CartPole; PPO until solved", shown(median(ours)), shown(median(theirs))]
-    yield ["train.py --help", timed(partial(command, "train.py", "--help")), None]
+def commands() -> list[Row]:
+    rows, pairs = list[Row](), []
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in SEEDS:
+            ours = python("train.py", "env=CartPole", f"seed={seed}", f"run_dir={folder}/{seed}")
+            pairs.append((ours, python("-c", PPO.format(seed))))
+        names = "`vrcpi train env=CartPole`", "A script that trains SB3's PPO until it has solved"
+        rows += ([name, shown(x)] for name, x in zip(names, np.median(pairs, 0), strict=True))
+        rows.append(["`import torch` alone", shown(python("-c", "import torch"))])
+        workloads.write_logs(Path(folder) / "million.npz", 10**6)
+        for number, command in enumerate(COMMANDS):
+            words = command.format(folder).split()
+            if words[0] == "train" and "run_dir" not in command:
+                words.append(f"run_dir={folder}/other-{number}")
+            name = f"`vrcpi {command.format('runs')}`"
+            rows.append([name, shown(python("-m", "vrcpi_torch", *words))])
+    return rows
 
 
-def calls(folder: Path) -> Rows:
-    agent, model = VRCPI("CartPole-v1").learn(100_000), peers.build("SB3 PPO", "CartPole", 0)[0]
+def calls() -> list[Row]:
+    from benchmarks import peers
+
+    agent, model = VRCPI("CartPole-v1").learn(50_000), peers.build("SB3 PPO", "CartPole", 0)[0]
+    rows = list[Row]()
     for shape, number in {(4,): 1000, (10_000, 4): 3}.items():
-        observations = np.random.default_rng(0).normal(size=shape).astype(np.float32)
-        predictors = (
-            partial(x.predict, observations, deterministic=True) for x in (agent.policy, model)
-        )
-        yield [
-            f"predict, {observations.size // 4:,} at once",
-            *(timed(p, number) for p in predictors),
-        ]
-    path = folder / "full.pt"
-    yield ["save, with a full dataset", timed(partial(agent.save, path)), None]
-    yield ["VRCPI.load", timed(partial(VRCPI.load, path)), None]
-    yield ["load_policy", timed(partial(load_policy, path)), None]
-    yield [
-        "evaluate, 2 × 20 episodes of 500 steps",
-        timed(partial(evaluate, agent.policy, episodes=20)),
-        None,
-    ]
+        seen = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+        both = (partial(x.predict, seen, deterministic=True) for x in (agent.policy, model))
+        rows.append([f"predict, {seen.size // 4:,} at once", *(timed(p, number) for p in both)])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "full.pt"
+        actions: dict[str, Callable[[], object]] = {
+            "save, with a full dataset": partial(agent.save, path),
+            "VRCPI.load": partial(VRCPI.load, path),
+            "load_policy": partial(load_policy, path),
+            "evaluate, 2 × 20 episodes": partial(evaluate, agent.policy, episodes=20),
+        }
+        rows += ([name, timed(action), None] for name, action in actions.items())
+    return [*rows, *parts()]
 
 
-def parts() -> Rows:
+def parts() -> Iterator[Row]:
     for env, choices in PARTS.items():
         for choice in choices:
             agent = make_agent(f"env={env}", *choice.split()).learn(WARM_STEPS)
-            before, start = agent.env_steps, time.perf_counter()
-            agent.learn(WARM_STEPS)
-            seconds = (time.perf_counter() - start) / (agent.env_steps - before) * 1000
+            seconds = workloads.thousand_steps(agent, WARM_STEPS)
             yield [f"1,000 steps, env={env} {choice}", shown(seconds), None]
 
 
-def scale() -> Rows:
-    for capacity in (50_000, 500_000):
-        agent = VRCPI("CartPole-v1", config=Config().with_values({"algo.capacity": capacity}))
-        for mark in (100_000, 1_000_000 if capacity > 50_000 else 300_000):
-            agent.learn(mark - 20_000 - agent.env_steps)
-            seconds = timeit.timeit(partial(agent.learn, 20_480), number=1) / 20.48
-            memory = psutil.Process().memory_info().rss / 2**20
-            what = f"1,000 steps near step {mark:,}, capacity {capacity:,}"
-            yield [what, f"{shown(seconds)}; process {memory:.0f} MiB", None]
+def _with_memory(name: str, factor: int) -> tuple[float, float]:
+    work, size = WORKLOADS[name]
+    return work(factor * size), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def main() -> None:
-    torch.set_num_threads(1)
-    with tempfile.TemporaryDirectory() as name:
-        rows = [*commands(Path(name)), *calls(Path(name)), *parts(), *scale()]
-    ledger.publish("benchmarks.md", "timings", Table(["", "VR-CPI", "SB3 PPO"], rows).markdown())
+def workload(name: str, factor: int) -> tuple[float, float]:
+    """Seconds and the peak in MiB, in a process of its own that need not import torch again."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(_with_memory, name, factor).result()
+
+
+def sizes() -> Table:
+    jobs = [{"name": name, "factor": factor} for name in WORKLOADS for factor in (1, 10)]
+    results = ledger.measure("sizes", workload, jobs, 1)
+    rows: list[Row] = [
+        [name, f"{size:,}", shown(a), shown(b), f"{b / a:.1f}", f"{low:.0f}, {high:.0f}"]
+        for (name, (_, size)), (a, low), (b, high) in zip(
+            WORKLOADS.items(), results[::2], results[1::2], strict=True
+        )
+    ]
+    return Table(["", "N", "at N", "at 10 N", "ratio", "peak MiB"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    ledger.publish("timings.md", "sizes", sizes().markdown())
+    headers = {commands: ["", "CPU time"], calls: ["", "VR-CPI", "SB3 PPO"]}
+    for table, header in headers.items():
+        [rows] = ledger.measure(table.__name__, table, [{}], 1)
+        ledger.publish("timings.md", table.__name__, Table(header, rows).markdown())
