@@ -17,7 +17,7 @@ EPISODES = 3  # of each policy, in one round
 LEAST_STEPS = 200  # more rounds follow while there are fewer
 CHANCES = 3  # rounds, at least, before a policy that is behind is dropped
 LONGEST = 500  # steps of an episode, which is also cut at three times the horizon 1/(1 − γ)
-FARTHEST = 200  # steps, of the horizon that decides how long a good policy is protected
+FARTHEST = 120  # steps, of the horizon that decides how long a good policy is protected
 
 
 def try_out(algorithm: Algorithm) -> None:
@@ -54,7 +54,7 @@ def _protect(algorithm: Algorithm, anchor: Anchor, horizon: float) -> None:
 def _contest(
     estimator: Estimator, anchor: Anchor, uniform: Mixture
 ) -> tuple[Steps, float, float, float]:
-    """The steps, both mean discounted returns, and the mean length of the policy's episodes."""
+    """The steps, both mean discounted returns, and the policy's steps for each episode's end."""
     envs, played, by_chance = estimator.envs, list[Steps](), list[Steps]()
     own, chance = list[float](), list[float]()
     while envs.steps < LEAST_STEPS or (sum(own) < sum(chance) and len(own) < CHANCES * EPISODES):
@@ -66,8 +66,10 @@ def _contest(
         played.append(steps)
         own += returns.tolist()
     envs.forget()  # the run's own logs begin after these episodes
-    length = sum(len(steps.times) for steps in played) / len(own)
-    return Steps.joined(by_chance + played), float(np.mean(own)), float(np.mean(chance)), length
+    steps = Steps.joined(played)
+    ends = np.count_nonzero(steps.terminated | steps.truncated)
+    length = len(steps.times) / ends if ends else np.inf
+    return Steps.joined([*by_chance, steps]), float(np.mean(own)), float(np.mean(chance)), length
 
 
 def _play(
