@@ -1,4 +1,4 @@
-"""What `benchmarks.timings` measures at two sizes. Each workload takes a size, and gives seconds."""
+"""What `benchmarks.timings` measures at two sizes. Each takes a size, and gives seconds."""
 
 import tempfile
 import time

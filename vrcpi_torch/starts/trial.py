@@ -67,7 +67,7 @@ def _contest(
         own += returns.tolist()
     envs.forget()  # the run's own logs begin after these episodes
     steps = Steps.joined(played)
-    ends = np.count_nonzero(steps.terminated | steps.truncated)
+    ends = int(np.count_nonzero(steps.terminated | steps.truncated))
     length = len(steps.times) / ends if ends else np.inf
     return Steps.joined([*by_chance, steps]), float(np.mean(own)), float(np.mean(chance)), length
 
