@@ -32,7 +32,15 @@ class Bsuite(gymnasium.Env[Array, int]):
 
     def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         step = self._inner.step(action)
-        return step.observation, float(step.reward), step.last(), False, {}
+        info = self._without_noise(self._inner.bsuite_info()) if step.last() else {}
+        return step.observation, float(step.reward), step.last(), False, info
+
+    @staticmethod
+    def _without_noise(accounts: dict[str, float]) -> dict[str, float]:
+        """Where rewards have noise added, bsuite's own accounts give the episode's `score`."""
+        if "total_regret" in accounts:
+            return {"score": 1 - accounts["total_regret"]}
+        return {"score": accounts["denoised_return"]} if "denoised_return" in accounts else {}
 
 
 def _bsuite(name: str, layout: int) -> Env:
@@ -66,7 +74,7 @@ def make(name: str, layout: int = 0) -> Env:
     special: dict[str, Callable[[], Env]] = {
         **own_tasks.TASKS,
         "CartPoleNoVel": _without_velocities,
-        "stacked": _stacked,
+        "stacked RepeatPrevious": _stacked,
         "lock": partial(gymnasium.make, "vrcpi/CombinationLock-v0", seed=layout),
     }
     if name in special:
@@ -75,5 +83,5 @@ def make(name: str, layout: int = 0) -> Env:
         return _bsuite(name.removeprefix("bsuite "), layout)
     env = gymnasium.make(registered_id(name))
     if name.startswith("MiniGrid"):  # the peers cannot read its mission text
-        env = wrappers.FilterObservation(env, ["image", "direction"])
+        return wrappers.FilterObservation(env, ["image", "direction"])
     return env

@@ -266,7 +266,7 @@ def test_two_threads_are_repeatable_too():
 
 def test_the_defaults_come_within_3_percent_of_taxis_optimum():
     policy = VRCPI("Taxi-v4").learn(70_000).policy
-    assert exact_return("env=Taxi", policy) >= 0.97 * exact_return("env=Taxi", None)
+    assert exact_return("Taxi-v4", policy) >= 0.97 * exact_return("Taxi-v4", None)
 
 
 def test_the_defaults_find_a_sparse_reward():

@@ -23,6 +23,7 @@ from vrcpi_torch.system.devices import fetched, sent
 
 COMPONENTS_DRAWN = 6  # to stand for π_t in a round's targets
 SCALE_RATE = 0.2  # at which the outputs' scales follow the targets'
+UNTAUGHT = 3  # fits, in which V's differences say nothing yet
 NOISE_DECAY = 0.6  # the weight decay that is added where the targets are all noise
 
 Pay = Callable[[Windows, Inputs], Tensor]  # each step's reward in Q's unit, given its state too
@@ -63,10 +64,11 @@ class QFitter(Resumable):
         self._fits += 1
         rounds = min(config.rounds, config.updates)
         updates, rate = -(-config.updates // rounds), max(SCALE_RATE, 1 / self._fits)
+        measures_noise = config.trace is None and self._fits > UNTAUGHT
         with q.optimiser.iteration(self._fits):
             for number in range(rounds):
                 inputs, actions, pi, targets, values, estimates = self.examples(
-                    policy, updates * config.batch, config.trace is None and number == 0
+                    policy, updates * config.batch, measures_noise and number == 0
                 )
                 if not len(values):  # tiny windows can hold only last states
                     return 0.0
@@ -91,8 +93,11 @@ class QFitter(Resumable):
         returns = partial(retrace, windows, by_time, self.horizon.gamma)
         if self.horizon.fixed:
             windows.rewards[:-1] -= offsets(returns(0) - by_time.taken[:-1], windows)
-        traces = (trace for trace in (self.trace, config.advantage_trace) if trace is not None)
-        targets = torch.stack([returns(trace) for trace in traces])
+        first = returns(self.trace)
+        if self.noise.late_signal:
+            first.lerp_(returns(1), self.noise.late_signal)
+        second = [] if config.advantage_trace is None else [returns(config.advantage_trace)]
+        targets = torch.stack([first, *second])
         played = rng.permutation(np.flatnonzero(fetched(windows.acted[:-1])))
         rows = sent(np.resize(played, count if len(played) else 0), pi.device)  # a few repeat
         examples = Examples(

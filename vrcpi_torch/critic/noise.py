@@ -1,7 +1,8 @@
 """How noisy the critic's targets are, which says how far they should look ahead.
 
-A longer trace relies less on V and takes in more noise. So it is short only where the TD errors are
-large beside V's own differences, and an action tells nothing about the errors after its own.
+A longer trace relies less on V and takes in more noise. So it is short where the TD errors are
+large beside V's own differences. But an action may have late effects that no state shows, so the
+whole trace still counts as far as an action foretells the errors after its own.
 """
 
 import numpy as np
@@ -26,16 +27,19 @@ class Noise(Resumable):
 
     @property
     def share(self) -> float:
-        """From 0, where the targets are all signal, to 1."""
-        (errors, values), (first, second) = self._variances, self._late
-        if not errors:
-            return 0.0
-        signal = np.vdot(first, second) / max(np.square((first + second) / 2).sum(), 1e-30)
-        return float(errors / (errors + values) * (1 - max(signal, 0)))
+        """The errors' share of the two variances: from 0, where V says all, to 1."""
+        errors, values = self._variances
+        return float(errors and errors / (errors + values))
+
+    @property
+    def late_signal(self) -> float:
+        """The share of the later errors' gradient on which the halves agree."""
+        first, second = self._late
+        return float(max(np.vdot(first, second), 0) / (np.square((first + second) / 2).sum() or 1))
 
     def add_errors(self, errors: Tensor, values: Tensor) -> None:
         variances = fetched(torch.stack([errors, values]).double().var(1, correction=0))
-        if variances.all():  # a V without any differences has not begun to learn
+        if variances.any():
             self._variances += RATE * (variances / variances.sum() - self._variances)
 
     def add_later_errors(

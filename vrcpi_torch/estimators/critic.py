@@ -69,7 +69,8 @@ class CriticEstimator(Estimator):
             places = self.critic.remember(steps, counted=outing is not None)
         with watch.timing("critic"):
             self._episodes = self.scout.review(steps, places, self.envs.take_finished(), outing)
-            fitted = {} if self.scout.takes_turn() else {"critic_error": self.critic.fit(policy)}
+            valued = self.scout.guide or policy
+            fitted = {} if self.scout.takes_turn() else {"critic_error": self.critic.fit(valued)}
         fields = {"places": places}
         if not self._config.relabel:
             fields["gains"] = self.critic.q.labels(self.format.decode(steps.states))

@@ -28,7 +28,7 @@ from vrcpi_torch.system.devices import HOST
 ETA, LAM, PRUNE = 0.4, 0.04, 0.05
 ROWS = 20_000
 OTHERS_WEIGHT = 0.1  # of the states that it did not reach itself
-PRIZE = 50  # what a reward above all earlier ones is worth, beside a usual state's rarity of 1
+PRIZE = 300  # what a reward above all earlier ones is worth, beside a usual state's rarity of 1
 NEVER = 10**9  # iterations. What is rare keeps changing, so its learning does not slow down.
 
 
@@ -59,13 +59,13 @@ class Explorer(Resumable):
         q.moments = critic.q.moments
         self._fitter = QFitter(q, critic.replay, self._rewards, horizon, config, rng)
         self._oracle = make_oracle(rng)
-        self._policy = Mixture.uniform(self._oracle, algo.floor)
+        self.policy = Mixture.uniform(self._oracle, algo.floor)
         self._dataset = Dataset(ROWS, {"places": ((), "int64")}, self._label, format, q.reader)
         self._untried = Untried(format.on(HOST)) if isinstance(format.kind, Table) else None
 
     def draw(self, states: Array) -> Choice:
         """An untried action where there is one, and otherwise the policy's."""
-        choice = self._policy.draw(states, np.zeros(len(states)), self._rng)
+        choice = self.policy.draw(states, np.zeros(len(states)), self._rng)
         if self._untried:
             untried = self._untried(states)
             rows = untried.any(1)
@@ -80,8 +80,8 @@ class Explorer(Resumable):
             self._untried.add(steps.states, steps.actions)
 
     def improve(self) -> None:
-        self._fitter.fit(self._policy)
-        self._policy = self._policy.mixed_with(self._oracle.fit(self._dataset), ETA, PRUNE)
+        self._fitter.fit(self.policy)
+        self.policy = self.policy.mixed_with(self._oracle.fit(self._dataset), ETA, PRUNE)
 
     def _rewards(self, windows: Windows, inputs: Inputs) -> Tensor:
         """Their mean is near 0, so that it neither seeks nor shuns an episode's end."""
@@ -93,8 +93,8 @@ class Explorer(Resumable):
         return inputs, self._fitter.q.labels(inputs)
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"policy": self._policy.state_dict()}
+        return super().state_dict() | {"policy": self.policy.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._policy = self._policy.restored(state["policy"])
+        self.policy = self.policy.restored(state["policy"])

@@ -14,13 +14,16 @@ from vrcpi_torch.actions.base import Choice
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.critic.learner import Critic
+from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.envs.collector import Actor, Steps, Turn
 from vrcpi_torch.envs.vector import Environments, Episode
 from vrcpi_torch.exploration.explorer import Explorer
 from vrcpi_torch.exploration.stall import Stall
 
 MOST_SHARE = 0.5  # of the episodes, and of the critic's turns to learn
-LEAD = 4  # the mean length of a lead, in lengths of an episode
+LEAD = 8  # the mean length of a lead, in lengths of an episode
+RATE = 0.1  # of the averages over episodes
+PROMISING = 20_000  # steps after a prize
 PATIENCE = 100_000  # steps without a prize, after which the share falls as 1/steps
 EXHAUSTED = 20_000  # steps without a new cell, after which nothing is unknown
 
@@ -51,7 +54,7 @@ class Outing:
 class Scout(Resumable):
     saved = (
         *("_stall", "share", "until", "usual_length"),
-        *("_ceiling", "_prize_at", "_news_at", "_owed"),
+        *("_led_returns", "_ceiling", "_prize_at", "_stalled_at", "_news_at", "_owed"),
     )
 
     def __init__(
@@ -64,8 +67,9 @@ class Scout(Resumable):
         self.share = 0.0  # of the new episodes that it leads
         self.until = np.zeros(envs.count)  # the time up to which it leads each running episode
         self.usual_length = 100.0  # of an episode
+        self._led_returns = np.zeros(2)  # their recent mean and mean square
         self._ceiling = 0.0  # the largest reward before there was an explorer
-        self._prize_at = self._news_at = 0  # steps
+        self._prize_at, self._stalled_at, self._news_at = -PROMISING, 0, 0  # steps
         self._owed = 0.0  # turns to learn
 
     @property
@@ -80,12 +84,8 @@ class Scout(Resumable):
         if outing:
             leading, led = np.concatenate(outing.leading), np.concatenate(outing.led)
             self.until = outing.until
-            self._owed += min(float(leading.mean()), MOST_SHARE)
-        for episode in episodes:
-            self.usual_length += 0.1 * (episode.length - self.usual_length)
-        shared = led[steps.terminated | steps.truncated]
-        episodes = [each for each, skip in zip(episodes, shared, strict=False) if not skip]
-
+            self._owed += 1 if self._is_hopeful else min(float(leading.mean()), MOST_SHARE)
+        episodes = self._own(episodes, led[steps.terminated | steps.truncated])
         now, prizes = self._envs.steps, steps.rewards > self._ceiling
         returns = [episode.total_reward for episode in episodes]
         self._stall.observe(steps, returns, bool(self.explorer and prizes[~led].any()), now)
@@ -96,27 +96,59 @@ class Scout(Resumable):
         self._set_share(now, bool(prizes.any()))
         return episodes
 
+    def _own(self, episodes: list[Episode], led: Array) -> list[Episode]:
+        own = []
+        for episode, was_led in zip(episodes, led, strict=False):  # none if some are abandoned
+            self.usual_length += RATE * (episode.length - self.usual_length)
+            if was_led:
+                moments = np.power(episode.total_reward, [1, 2])
+                self._led_returns += RATE * (moments - self._led_returns)
+            else:
+                own.append(episode)
+        return own
+
+    @property
+    def guide(self) -> Mixture | None:
+        """The explorer's policy, while its prizes put it ahead. If the critic values that one, the
+        policy learns the whole way to them at once, and not step by step from its end."""
+        mean, square = self._led_returns
+        ahead = mean - max(square - mean**2, 0) ** 0.5 / 2 > self._stall.best
+        prized = self._envs.steps < self._prize_at + PROMISING
+        return self.explorer.policy if self.explorer and self.share and prized and ahead else None
+
     def _set_share(self, now: int, found_prize: bool) -> None:
         stalled = self._stall.holds(now) and self._critic.bonus.fading
-        if found_prize or not stalled:
+        if not stalled:
+            self._stalled_at = now
+        elif found_prize:
             self._prize_at = now
-        if (self.share and self._critic.counts.discovered) or not stalled:
+        if self.share and self._critic.counts.discovered:
             self._news_at = now
-        if not (self._make_explorer and stalled and now - self._news_at < EXHAUSTED):
+        exhausted = now - max(self._news_at, self._prize_at, self._stalled_at) > EXHAUSTED
+        if not (self._make_explorer and stalled) or exhausted:
             self.share = 0.0
             return
         if not self.share:  # long episodes would keep it waiting
             self.explorer = self.explorer or self._make_explorer(self._ceiling)
             self.until[::2] = np.inf
-        self.share = MOST_SHARE * PATIENCE / max(now - self._prize_at, PATIENCE)
+        self.share = (
+            MOST_SHARE * PATIENCE / max(now - max(self._prize_at, self._stalled_at), PATIENCE)
+        )
 
     def takes_turn(self) -> bool:
-        """The explorer learns in the critic's place, as often as its share of the steps says."""
+        """Let the explorer learn if it is due, and say whether the critic should skip its turn.
+
+        So a task that is simply solved costs no more time. Both learn where prizes are likely.
+        """
         if not (self.explorer and self._owed >= 1):
             return False
         self._owed -= 1
         self.explorer.improve()
-        return True
+        return not self._is_hopeful
+
+    @property
+    def _is_hopeful(self) -> bool:
+        return bool(self._stall.blind) or self._envs.steps < self._prize_at + PROMISING
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"explorer": self.explorer and self.explorer.state_dict()}

@@ -18,23 +18,23 @@ class Stall(Resumable):
     It has from the start, where all rewards are costs that the action alone decides.
     """
 
-    saved = ("_returns", "_period_began", "_first", "_best", "improved_at", "_blind")
+    saved = ("_returns", "_period_began", "_first", "best", "improved_at", "blind")
 
     def __init__(self, kind: ActionKind) -> None:
         self._kind = kind
         self._returns = np.zeros(3)  # of this period: their number, sum and sum of squares
         self._period_began = self.improved_at = 0  # steps
-        self._first = self._best = 0.0  # of the periods' mean returns
-        self._blind: bool | None = None
+        self._first = self.best = 0.0  # of the periods' mean returns
+        self.blind: bool | None = None
 
     def holds(self, now: int) -> bool:
-        return bool(self._blind or (self.improved_at and now >= 2 * self.improved_at + GRACE))
+        return bool(self.blind or (self.improved_at and now >= 2 * self.improved_at + GRACE))
 
     def observe(self, steps: Steps, returns: list[float], won_prize: bool, now: int) -> None:
-        if self._blind is None:
-            self._blind = self._only_effort_counts(steps)
-        if self._blind and won_prize:
-            self._blind, self.improved_at = False, now
+        if self.blind is None:
+            self.blind = self._only_effort_counts(steps)
+        if self.blind and won_prize:
+            self.blind, self.improved_at = False, now
         self._returns += len(returns), sum(returns), np.square(returns).sum()
         count, total, squares = self._returns.tolist()
         if count < FEWEST_EPISODES or now < GROWTH * self._period_began:
@@ -42,10 +42,10 @@ class Stall(Resumable):
         mean = total / count
         error = (max(squares / count - mean**2, 0) / count) ** 0.5
         if not self._period_began:
-            self._first = self._best = mean
+            self._first = self.best = mean
             self.improved_at = now
-        elif mean > self._best + error + WORTHWHILE * (self._best - self._first) + 1e-9 * abs(mean):
-            self._best, self.improved_at = mean, now
+        elif mean > self.best + error + WORTHWHILE * (self.best - self._first) + 1e-9 * abs(mean):
+            self.best, self.improved_at = mean, now
         self._returns, self._period_began = np.zeros(3), now
 
     def _only_effort_counts(self, steps: Steps) -> bool:

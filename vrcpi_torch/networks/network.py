@@ -34,7 +34,8 @@ class Network:
         """The head is all zeros: a uniform policy, or a critic with no opinion."""
         format, width, features = self.format, self.width, self.encoder.features
         codes = [] if self.encoder.own else format.code_sizes
-        first = math.sqrt(2 / (features + len(codes)))
+        faint = 0.95 * format.remembered  # at first, most of a memory's summary is hardly read
+        first = math.sqrt(2 / (features + len(codes) - faint))
         parameters = {
             "w1": normal(rng, first, features, width),
             "b1": normal(rng, BIAS_SPREAD, 1, width),
