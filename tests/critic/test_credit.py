@@ -84,5 +84,6 @@ def test_rarity_follows_all_visits_so_far():
         envs.abandon(np.arange(envs.count))
         critic.remember(block_of(envs, agent.algorithm.policy, length, rng), counted=True)
     format = envs.spaces.format
-    first, last = critic.counts.rarity(format.decode(format.pack([np.array([0.0, 3.0])])))
-    torch.testing.assert_close(last / first, torch.tensor(2.0))
+    inputs = format.decode(format.pack([np.array([0.0, 3.0, 4.0])]))
+    rarities = critic.counts.rarity(inputs, torch.tensor([True, True, False]))
+    torch.testing.assert_close(rarities, torch.tensor([2 / 3, 4 / 3, 1]))

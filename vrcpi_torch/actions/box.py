@@ -11,8 +11,8 @@ from vrcpi_torch.arrays import Array
 LEAST_DEVIATION = 1e-3
 SATURATED = 2.0  # past that logit, a mean's gradient would vanish
 SATURATION_COST = 0.03
-WIDEST = 3.5  # times τ: the deviations' geometric mean stays near or below that
-STIFFNESS = 4  # how fast the entropy's weight falls past it
+PULL, MOST_PULL = 3, 0.4  # to the centre, times τ. From 0.5 up it would outweigh a true optimum.
+FIRST_DEVIATION, LASTING_DEVIATION = 0.4, 0.25  # two parts, of which the first cools quickly
 
 
 class Gaussians:
@@ -32,9 +32,10 @@ class Gaussians:
         return torch.cat([means, deviations + 1], -1)
 
     def cooling(self, factor: float) -> tuple[Tensor, Tensor]:
-        """A temperature is a variance."""
-        shift = torch.tensor([0, -math.log(factor) / 2]).repeat_interleave(self.axes)
-        return torch.ones(self.outputs), shift
+        """The deviations follow a schedule: the slopes of Q are too noisy to teach them."""
+        deviation = FIRST_DEVIATION * factor**-4.5 + LASTING_DEVIATION * factor**-0.5
+        factors, shifts = torch.tensor([[1, 0], [0, math.log(deviation / (1 - deviation))]])
+        return factors.repeat_interleave(self.axes), shifts.repeat_interleave(self.axes)
 
     def noise(self, count: int, rng: np.random.Generator) -> Array:
         return rng.standard_normal((count, self.axes), np.float32)
@@ -57,16 +58,10 @@ class Gaussians:
     def encode(self, actions: Tensor) -> Tensor:
         return actions.clamp(-1, 1)
 
-    def loss(
-        self, logits: Tensor, masks: Tensor | None, actions: Tensor, slopes: Tensor, tau: float
-    ) -> Tensor:
-        """The slopes of Q reach the logits through `actions`, which were drawn from them."""
-        means, deviations = logits.chunk(2, -1)
-        gains = self.encode(actions) * slopes / slopes.abs().mean().clamp(min=1e-35)
-        entropy = torch.nn.functional.logsigmoid(deviations)
-        # Deviations grow wide where the slopes are mostly noise, which would also drive the means
-        # to the bounds. So there the entropy bonus gives way to a pull towards the centre.
-        kept = (WIDEST * tau * (-entropy.detach().mean()).exp()).clamp(max=1) ** STIFFNESS
-        bonus = kept * entropy - 2 * (1 - kept) * means.tanh().square()
-        saturation = (means.abs() - SATURATED).relu().square()
-        return (SATURATION_COST * saturation - tau * bonus - gains).sum(-1).mean()
+    def loss(self, logits: Tensor, masks: Tensor | None, slopes: Tensor, tau: float) -> Tensor:
+        """Noisy slopes would drive the means to the bounds, so τ pulls them to the centre."""
+        logits = logits[..., : self.axes]
+        means, saturation = logits.tanh(), (logits.abs() - SATURATED).relu().square()
+        gains = means * slopes / slopes.abs().mean().clamp(min=1e-35)
+        pull = min(PULL * tau, MOST_PULL) * means.square()
+        return (SATURATION_COST * saturation + pull - gains).sum(-1).mean()

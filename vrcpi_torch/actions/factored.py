@@ -19,6 +19,8 @@ from vrcpi_torch.actions.layout import Layout, Part
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.system.devices import fetched, sent
 
+SLOPES_SPREAD = 0.25  # a little noise on the real axes evens out the ripples of Q
+
 
 class Factored(ActionKind):
     dtype = "float32"
@@ -142,11 +144,10 @@ class Factored(ActionKind):
     ) -> Tensor:
         """Each factor climbs the slopes of Q at one drawn action."""
         gains, noise = lessons
-        actions = self.sample(self.distribution(logits, masks), noise)
+        actions = self.sample(self.distribution(logits.detach(), masks), noise, SLOPES_SPREAD)
         assert q is not None
-        slopes = q.slopes(gains, actions.detach())
-        parts = self._each(outputs=logits, axes=actions, encoded=slopes)
-        return torch.stack([f.loss(x, masks, a, s, tau) for f, x, a, s in parts]).sum()
+        parts = self._each(outputs=logits, encoded=q.slopes(gains, actions))
+        return torch.stack([f.loss(x, masks, slopes, tau) for f, x, slopes in parts]).sum()
 
     def mix(self, each: Tensor, shares: Tensor, rest: Tensor, uniform: Tensor) -> Tensor:
         return torch.cat([each, uniform[None]])

@@ -42,6 +42,10 @@ def _to_format_5(record: dict[str, Any]) -> None:
         estimator |= {"shrinkage": None, "scout": FRESH}
         if critic := estimator.get("critic"):
             critic |= {"noise": FRESH, "counts": FRESH, "horizon": FRESH}
+        oracle = record["learner"]["algorithm"]["oracle"]
+        for moments in (oracle.get("_inputs"), critic and critic["q"]["moments"]):
+            if isinstance(moments, dict) and "_variance" in moments:
+                moments["_distance"] = moments["_variance"].sqrt()
 
 
 MIGRATIONS = (_to_format_2, _to_format_3, _to_format_4, _to_format_5)

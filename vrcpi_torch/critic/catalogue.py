@@ -20,6 +20,7 @@ from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.optimiser import Optimiser
 from vrcpi_torch.networks.rotation import small_matrices
+from vrcpi_torch.system.precision import low_precision
 
 
 def build_critic(
@@ -53,6 +54,10 @@ def build_q(config: QFunctionConfig, format: StateFormat, rng: np.random.Generat
         network = build(encoder, outputs=1 + len(kind))
         return TableQ(network, optimiser(network.initial(rng)))
     joint = WithAction(encoder, kind)
-    network = build(joint, outputs=1 + len(kind) + joint.interactions)
+    # Pixels change too much to be foreseen, and a choice does not reach the hidden layers.
+    helps = kind.layout.reals and not format.images
+    foreseen = min(config.foresight, format.reals - format.remembered) if helps else 0
+    outputs, precision = 1 + len(kind) + joint.interactions + foreseen, low_precision(format.device)
+    network = build(joint, outputs=outputs, precision=precision)
     members = stacked([network.initial(rng) for _ in range(MEMBERS)])
-    return FactoredQ(network, optimiser(members), kind)
+    return FactoredQ(network, optimiser(members), kind, foreseen)

@@ -52,11 +52,15 @@ class Counts(Resumable):
         self.discovered = not self._table[cells].all()
         np.add.at(self._table, cells, 1)
 
-    def rarity(self, inputs: Inputs) -> Tensor:
-        """1/√n as a mean over the grids, divided by its mean over these states."""
-        counts = self._table[self._cells(self._projected(inputs))].clip(min=1)
-        rarity = counts**-0.5
-        return sent((rarity / rarity.mean(0)).mean(1), self._format.device).float()
+    def rarity(self, inputs: Inputs, acted: Tensor) -> Tensor:
+        """1/√n as a mean over the grids, divided by its mean over these states.
+
+        An episode's last state is not counted, so it gets 1.
+        """
+        rarity = self._table[self._cells(self._projected(inputs))].clip(min=1) ** -0.5
+        usual = np.average(rarity, 0, fetched(acted).ravel() + 1e-9)
+        rarities = sent((rarity / usual).mean(1), self._format.device).float()
+        return rarities.view_as(acted).where(acted, 1)
 
     def _lay(self, places: Tensor) -> None:
         scale = self._moments.scaling["scale"]

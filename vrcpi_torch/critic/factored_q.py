@@ -26,7 +26,8 @@ from vrcpi_torch.system.devices import sent
 
 MEMBERS = 2  # networks; the least of their values counts, so untried actions get no favour
 ACTION_WEIGHT = 2.0  # so that x is about as large as the standardised observation
-TARGET_SPREAD = 0.25  # of the policy's noise in V: Q is for acting, more than for exploring
+TARGET_SPREAD = 0.5  # of the policy's noise in V: Q is for acting, more than for exploring
+ROWS_AT_ONCE = 768  # so that a layer stays in the processor's cache
 INTERACTIONS = 16  # the length of h
 
 
@@ -70,8 +71,11 @@ class WithAction:
 class FactoredQ(QFunction):
     """A stack of networks. A row's gains are their first layer's sums, before x is added."""
 
-    def __init__(self, network: Network, optimiser: Optimiser, kind: Factored) -> None:
-        super().__init__(network, optimiser)
+    def __init__(
+        self, network: Network, optimiser: Optimiser, kind: Factored, foreseen: int
+    ) -> None:
+        super().__init__(network, optimiser, foreseen)
+        self._q_outputs = network.outputs - foreseen
         self._kind, self._choices, self._reals = kind, len(kind), kind.layout.reals
         sizes, device = kind.layout.sizes, self.format.device
         self._axis = sent(np.repeat(np.arange(len(sizes)), sizes), device)  # of each choice
@@ -89,7 +93,7 @@ class FactoredQ(QFunction):
         drawn = kind.encode(kind.sample(pi, kind.noise(len(pi), rng, pi.device), TARGET_SPREAD))
         # The advantages' mean under π is 0, so V needs no draw of them.
         values = self._q(parameters, sums, drawn, drawn).amin(0) + self.scale.mean
-        taken = self._q(parameters, sums, kind.encode(actions), pi).mean(0) + self.scale.mean
+        taken = self._q(parameters, sums, kind.encode(actions), pi).amin(0) + self.scale.mean
         chances = (kind.log_density(pi, actions) / kind.axes).exp()
         return Reading(values, taken, chances, values)
 
@@ -98,10 +102,10 @@ class FactoredQ(QFunction):
         inputs = standardised._replace(reals=torch.cat([standardised.reals, x, e], 1))
         return inputs, e - pi[:, : self._choices]
 
-    def forward(self, parameters: Tensors, inputs: Inputs) -> Tensor:
+    def forward(self, parameters: Tensors, inputs: Inputs) -> tuple[Tensor, Tensor]:
         reals, e = inputs.reals.split([inputs.reals.shape[1] - self._choices, self._choices], 1)
         outputs = self.network(parameters, _for_each_member(inputs._replace(reals=reals)))
-        return self._with_interaction(parameters, outputs, e)
+        return self._with_interaction(parameters, outputs, e), outputs[..., self._q_outputs :]
 
     def labels(self, inputs: Inputs) -> Tensor:
         return self._sums(self.optimiser.average, self.standardised(inputs)).transpose(0, 1)
@@ -133,7 +137,7 @@ class FactoredQ(QFunction):
         """Q with each choice in place of its axis's own, up to a constant, in V's spread."""
         table, spreads = parameters["choices"], self.scale.spreads
         own = (self._starts + actions[:, : len(self._starts)].long())[:, self._axis]
-        sums = outputs[..., 1 + self._choices :] + e @ table
+        sums = outputs[..., 1 + self._choices : self._q_outputs] + e @ table
         changed = (table[:, None] - table[:, own]).add_(sums[:, :, None]).relu_()
         interaction = (changed.flatten(1, 2) @ parameters["interactions"]).view(MEMBERS, *e.shape)
         return (
@@ -159,15 +163,17 @@ class FactoredQ(QFunction):
     def _with_interaction(self, parameters: Tensors, outputs: Tensor, e: Tensor) -> Tensor:
         """V with the last term added, and A."""
         if not self._choices:
-            return outputs
-        v, advantages, h = outputs.tensor_split([1, 1 + self._choices], -1)
+            return outputs[..., :1]
+        v, advantages, h = outputs[..., : self._q_outputs].tensor_split([1, 1 + self._choices], -1)
         interaction = (h + e @ parameters["choices"]).relu() @ parameters["interactions"]
         return torch.cat([v + interaction, advantages], -1)
 
     def _q(self, parameters: Tensors, sums: Tensor, encoded: Tensor, pi: Tensor) -> Tensor:
         """Each member's, less the mean of values."""
         e, x = self._split(encoded)
-        outputs = self._with_interaction(parameters, self._outputs(parameters, sums, x), e)
+        parts = zip(sums.split(ROWS_AT_ONCE, 1), x.split(ROWS_AT_ONCE), strict=True)
+        outputs = torch.cat([self._outputs(parameters, *part) for part in parts], 1)
+        outputs = self._with_interaction(parameters, outputs, e)
         return (
             outputs * self.scale.spreads * F.pad(e - pi[:, : self._choices], (1, 0), value=1.0)
         ).sum(-1)

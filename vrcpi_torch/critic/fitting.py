@@ -36,6 +36,7 @@ class Examples(NamedTuple):
     targets: Tensor  # of Q(s, a), for each trace: (1 or 2, N)
     values: Tensor  # V(s) and Q(s, a) as they stand
     estimates: Tensor
+    changes: Tensor  # of the inputs that Q foresees
 
 
 class QFitter(Resumable):
@@ -67,7 +68,7 @@ class QFitter(Resumable):
         measures_noise = config.trace is None and self._fits > UNTAUGHT
         with q.optimiser.iteration(self._fits):
             for number in range(rounds):
-                inputs, actions, pi, targets, values, estimates = self.examples(
+                inputs, actions, pi, targets, values, estimates, changes = self.examples(
                     policy, updates * config.batch, measures_noise and number == 0
                 )
                 if not len(values):  # tiny windows can hold only last states
@@ -76,7 +77,7 @@ class QFitter(Resumable):
                 q.rescale(*q.scale.follow(targets[0], targets[-1] - values, error, rate))
                 inputs, deviations = q.posed(inputs, actions, pi)
                 q.optimiser.decay(NOISE_DECAY * self.noise.share * updates)
-                q.descend(updates, inputs, equations(deviations, targets, values, q.scale))
+                q.descend(updates, inputs, equations(deviations, targets, values, q.scale), changes)
         return float(F.mse_loss(estimates, targets[0]) / q.scale.spreads[0] ** 2)
 
     def examples(self, policy: Mixture, count: int, measures_noise: bool = False) -> Examples:
@@ -100,6 +101,7 @@ class QFitter(Resumable):
         targets = torch.stack([first, *second])
         played = rng.permutation(np.flatnonzero(fetched(windows.acted[:-1])))
         rows = sent(np.resize(played, count if len(played) else 0), pi.device)  # a few repeat
+        foreseen = inputs.reals[:, : q.foreseen]
         examples = Examples(
             inputs.select(rows),
             actions[rows],
@@ -107,6 +109,7 @@ class QFitter(Resumable):
             targets.flatten(1)[:, rows],
             reading.baselines[rows],
             reading.taken[rows],
+            foreseen[rows + shape[1]] - foreseen[rows],
         )
         if measures_noise and len(rows):
             near, far = (returns(trace).flatten()[rows] for trace in (0, 1))

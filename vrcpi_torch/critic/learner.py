@@ -63,7 +63,7 @@ class Critic(QFitter):
         scale = self.q.scale
         rewards = (scale.believed(windows.rewards, windows.terminated) / scale.unit).float()
         if self.bonus.strength:
-            rewards[:-1] += self.bonus(self.counts.rarity(inputs), scale.unit).view_as(rewards)[1:]
+            rewards[:-1] += self.bonus(self.counts.rarity(inputs, windows.acted), scale.unit)[1:]
         return rewards
 
     def catch_up(self, steps: Steps, policy: Mixture, logged: bool = False) -> None:

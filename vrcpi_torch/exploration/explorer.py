@@ -85,7 +85,7 @@ class Explorer(Resumable):
 
     def _rewards(self, windows: Windows, inputs: Inputs) -> Tensor:
         """Their mean is near 0, so that it neither seeks nor shuns an episode's end."""
-        next_rarity = self._counts.rarity(inputs).view_as(windows.rewards).roll(-1, 0)
+        next_rarity = self._counts.rarity(inputs, windows.acted).roll(-1, 0)
         return next_rarity - 1 + PRIZE * (windows.rewards > self._ceiling)
 
     def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:

@@ -29,6 +29,7 @@ class Network:
     outputs: int
     layer_norm: bool
     layers: int = 2
+    precision: torch.dtype = torch.float32  # between the hidden layers
 
     def initial(self, rng: np.random.Generator) -> Tensors:
         """The head is all zeros: a uniform policy, or a critic with no opinion."""
@@ -74,7 +75,11 @@ class Network:
         for i in range(2, self.layers + 2):
             if self.layer_norm:
                 hidden = F.layer_norm(hidden, hidden.shape[-1:])
-            hidden = _affine(parameters[f"b{i}"], hidden.relu_(), parameters[f"w{i}"])
+            terms = parameters[f"b{i}"], hidden.relu_(), parameters[f"w{i}"]
+            if self.precision != torch.float32:
+                dtype = self.precision if i <= self.layers else torch.float32
+                terms = terms[0].to(dtype), terms[1].to(dtype), terms[2].to(dtype)
+            hidden = _affine(*terms)
         return hidden
 
     def rescale(self, parameters: Tensors, factor: Tensor | float, shift: Tensor | float) -> None:

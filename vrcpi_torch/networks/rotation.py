@@ -9,8 +9,10 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.system.devices import sent
+from vrcpi_torch.system.precision import low_precision
 
 COVARIANCE_DECAY = 0.95
+WORTH_ROUNDING = 2**14  # entries; below that, converting costs more than it saves
 MOST_ROTATED_ROWS = 256  # past that, rotating a gradient costs more than computing it
 
 
@@ -29,7 +31,7 @@ def identity(matrix: Tensor) -> Tensors:
 def rotate(rotation: Tensors, gradient: Tensor) -> Tensor:
     """QG, after C ← 0.95·C + GGᵀ."""
     _add_product(rotation["covariance"], gradient, gradient.mT, COVARIANCE_DECAY)
-    return rotation["basis"] @ gradient
+    return _product(rotation["basis"], gradient)
 
 
 def take_step(rotation: Tensors, matrix: Tensor, step: Tensor) -> None:
@@ -48,5 +50,15 @@ def realign(rotation: Tensors, means: Tensor, squares: Tensor) -> None:
     squares.copy_(turn.square() @ squares)
 
 
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    if right.numel() <= WORTH_ROUNDING:
+        return left @ right
+    dtype = low_precision(right.device)
+    return (left.to(dtype) @ right.to(dtype)).float()
+
+
 def _add_product(total: Tensor, left: Tensor, right: Tensor, kept: float) -> None:
-    (total.addmm_ if total.ndim == 2 else total.baddbmm_)(left, right, beta=kept)
+    if right.numel() <= WORTH_ROUNDING:
+        (total.addmm_ if total.ndim == 2 else total.baddbmm_)(left, right, beta=kept)
+    else:
+        torch.add(_product(left, right), total, alpha=kept, out=total)

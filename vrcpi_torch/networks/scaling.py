@@ -12,6 +12,7 @@ LARGEST_INPUT = 10.0  # in standard deviations
 WILD = 50  # times the range of the other values. Such a value does not count in the moments,
 WILD_SHARE = 0.05  # unless more than this share of a batch are as far out
 PICTURES = 32  # of a batch are enough for an image, whose pixels share their variance
+GAUSSIAN = 0.8  # its mean absolute deviation, in standard deviations
 ADOPTED = 20  # batches, as which a stored policy's moments count
 
 
@@ -23,7 +24,7 @@ def standardise(inputs: Inputs, scaling: Tensors) -> Inputs:
 class InputMoments(Resumable):
     """The mean and variance of each real input over all batches so far, batches weighing alike."""
 
-    saved = ("_batches", "_mean", "_variance", "scaling")
+    saved = ("_batches", "_mean", "_variance", "_distance", "scaling")
 
     def __init__(self, format: StateFormat, encoder: Encoder) -> None:
         self._batches, self._encoder, self._memory = 0, encoder, format.memory
@@ -31,6 +32,8 @@ class InputMoments(Resumable):
         self._others = format.beside_images
         self._mean = torch.zeros(1, format.reals, dtype=torch.float64, device=format.device)
         self._variance = self._mean.clone()
+        self._distance = self._mean.clone()  # the mean absolute deviation
+        self._damps = format.kind.encoded > format.actions and not format.images  # real actions
         self.scaling: Tensors = {"shift": self._mean.float(), "scale": self._mean.float()}
 
     def adopt(self, scaling: Tensors) -> None:
@@ -38,6 +41,7 @@ class InputMoments(Resumable):
         scale, self._batches = scaling["scale"].double(), int(scaling.get("batches", ADOPTED))
         variance = scaling.get("variance", torch.where(scale > 0, scale**-2, 0))
         self._mean, self._variance = scaling["shift"].double(), variance.double()
+        self._distance = GAUSSIAN * self._variance.sqrt()
 
     def update(self, reals: Tensor) -> None:
         self._batches += 1
@@ -53,6 +57,9 @@ class InputMoments(Resumable):
         deviation = self._variance.sqrt()
         varies = deviation > 1e-7 * self._mean.abs() + 1e-30  # beyond float32's rounding
         scale = torch.where(varies, 1 / deviation, 0)
+        if self._damps:  # rare spikes, such as contact forces, would drown what the actions do
+            self._distance += rate * ((batch - self._mean).abs_().mean(0) - self._distance)
+            scale *= (self._distance * scale / GAUSSIAN).clamp(max=1).square()
         self.scaling = {"shift": self._mean.float(), "scale": scale.float()}
         if memory := self._memory:
             summary = 0, slice(-memory.size, None)
