@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
@@ -153,14 +152,14 @@ class Optimiser(Resumable):
         means, squares, steps = (
             [each[i] for i in group.places] for each in (self._means, self._squares, self._steps)
         )
-        adam(
+        torch._foreach_add_(steps, 1)
+        torch._fused_adam_(  # torch.optim's checks around it take a twentieth of a small run
             [moves[name] for name in names],
             [gradients[name].contiguous() for name in names],  # the step ignores strides
             means,
             squares,
             [],
             steps,
-            fused=True,
             amsgrad=False,
             beta1=self._config.momentum,
             beta2=SQUARES_DECAY,
