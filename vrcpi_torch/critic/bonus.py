@@ -7,6 +7,7 @@ from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.envs.collector import Steps
 
 HALVED_AFTER = 3  # discoveries
+FAINT = 0.2  # so that one reward outweighs all the bonus that an ending forgoes
 PENALTY_WORTH = 0.01  # of a discovery: it shows what to avoid, but not where to go
 
 
@@ -26,10 +27,6 @@ class Bonus(Resumable):
         strength = self._initial * 0.5 ** (self._discoveries / HALVED_AFTER)
         return float(strength) if strength > 1e-3 else 0.0
 
-    @property
-    def fading(self) -> bool:
-        return self._discoveries >= HALVED_AFTER
-
     def observe(self, steps: Steps) -> None:
         if self._usual is None:
             self._usual = float(np.median(steps.rewards))
@@ -42,4 +39,4 @@ class Bonus(Resumable):
         # Where time is free, ending must neither escape a negative bonus nor forgo a large sum.
         if self._usual:
             return self.strength * abs(self._usual) / unit * (rarity - 1)
-        return self.strength * (1 - self._gamma) * rarity
+        return self.strength * FAINT * (1 - self._gamma) * rarity

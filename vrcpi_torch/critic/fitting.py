@@ -59,17 +59,19 @@ class QFitter(Resumable):
     def trace(self) -> float:
         return 1 - self.noise.share if self._config.trace is None else self._config.trace
 
+    def _measures_noise(self) -> bool:
+        return self._config.trace is None and self._fits > UNTAUGHT
+
     def fit(self, policy: Mixture) -> float:
         """Returns the share of the targets' variance that Q had missed."""
         config, q = self._config, self.q
         self._fits += 1
         rounds = min(config.rounds, config.updates)
         updates, rate = -(-config.updates // rounds), max(SCALE_RATE, 1 / self._fits)
-        measures_noise = config.trace is None and self._fits > UNTAUGHT
         with q.optimiser.iteration(self._fits):
             for number in range(rounds):
                 inputs, actions, pi, targets, values, estimates, changes = self.examples(
-                    policy, updates * config.batch, measures_noise and number == 0
+                    policy, updates * config.batch, number == 0 and self._measures_noise()
                 )
                 if not len(values):  # tiny windows can hold only last states
                     return 0.0

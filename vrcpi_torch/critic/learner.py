@@ -59,6 +59,10 @@ class Critic(QFitter):
             self.counts.skip()
         return places
 
+    def _measures_noise(self) -> bool:
+        """While rewards are rare, each looks like noise, and is all there is to learn from."""
+        return super()._measures_noise() and not self.bonus.strength
+
     def _rewards(self, windows: Windows, inputs: Inputs) -> Tensor:
         scale = self.q.scale
         rewards = (scale.believed(windows.rewards, windows.terminated) / scale.unit).float()
