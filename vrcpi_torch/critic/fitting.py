@@ -97,7 +97,7 @@ class QFitter(Resumable):
         if self.horizon.fixed:
             windows.rewards[:-1] -= offsets(returns(0) - by_time.taken[:-1], windows)
         first = returns(self.trace)
-        if self.noise.late_signal:
+        if self.noise.share:
             first.lerp_(returns(1), self.noise.late_signal)
         second = [] if config.advantage_trace is None else [returns(config.advantage_trace)]
         targets = torch.stack([first, *second])
@@ -114,9 +114,11 @@ class QFitter(Resumable):
             foreseen[rows + shape[1]] - foreseen[rows],
         )
         if measures_noise and len(rows):
-            near, far = (returns(trace).flatten()[rows] for trace in (0, 1))
-            kind, halves = q.format.kind, windows.halves.flatten()[rows]
-            deviations = kind.encode(examples.actions) - examples.pi[:, : kind.encoded]
+            near = returns(0).flatten()[rows]
             self.noise.add_errors(near - examples.estimates, examples.values)
-            self.noise.add_later_errors(far - near, examples.inputs, deviations, halves)
+            if self.noise.share:
+                kind, halves = q.format.kind, windows.halves.flatten()[rows]
+                deviations = kind.encode(examples.actions) - examples.pi[:, : kind.encoded]
+                later = returns(1).flatten()[rows] - near
+                self.noise.add_later_errors(later, examples.inputs, deviations, halves)
         return examples

@@ -15,6 +15,7 @@ from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.system.devices import fetched
 
 RATE = 0.1  # at which the estimates follow the iterations
+NEGLIGIBLE = 0.05  # of the variance of V
 MOST_FEATURES = 64
 
 
@@ -29,7 +30,7 @@ class Noise(Resumable):
     def share(self) -> float:
         """The errors' share of the two variances: from 0, where V says all, to 1."""
         errors, values = self._variances
-        return float(errors and errors / (errors + values))
+        return float(errors / (errors + values)) if errors > NEGLIGIBLE * values else 0.0
 
     @property
     def late_signal(self) -> float:
