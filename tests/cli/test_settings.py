@@ -59,7 +59,7 @@ def test_a_suites_games_share_its_preset(game):
     assert config(f"env={name}") == config("env=MinAtar", f"env.id={name}")
     assert config(f"env={name}").steps == 500_000
     small = "algo.capacity=600", "estimator.updates=1", "oracle.updates=1"
-    assert make_agent(f"env={name}", *small).learn(1).env_steps == 512
+    assert make_agent(f"env={name}", *small).learn(1).env_steps == 256
 
 
 def test_the_fast_preset_stretches_the_budget_and_yields_to_a_file():

@@ -7,10 +7,10 @@ from gymnasium import spaces
 from tests import zoo
 from tests.support import agent_for
 from vrcpi_torch.actions.table import Table
-from vrcpi_torch.data.states import StateFormat
+from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.envs.layout import leaves_of
 from vrcpi_torch.networks import vision
-from vrcpi_torch.networks.network import stacked
+from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.scaling import InputMoments, standardise
 from vrcpi_torch.networks.vision import Vision, rounding_allowed
 
@@ -35,6 +35,8 @@ def box(*shape):
         (box(4, 3, 56, 64), [(12, 56, 64, 1)]),
         (spaces.MultiBinary((9, 8)), [(1, 9, 8, 1)]),
         (spaces.Tuple([box(8, 8), box(3), box(9, 9)]), [(1, 8, 8, 1), (1, 9, 9, 1)]),
+        (spaces.Box(0, 255, (7, 7, 3), np.uint8), [(1, 7, 7, 3)]),
+        (spaces.Box(0, 255, (7, 7), np.uint8), []),
         (box(7, 7, 3), []),
         (box(100), []),
         (spaces.MultiDiscrete(np.full((8, 8), 3)), []),
@@ -42,7 +44,7 @@ def box(*shape):
     ],
 )
 def test_what_is_an_image(space, layouts):
-    assert [image[1:] for image in format_of(space).images] == layouts
+    assert [image[1:5] for image in format_of(space).images] == layouts
 
 
 def test_a_stack_of_colour_frames_beside_numbers_against_plain_torch():
@@ -65,6 +67,20 @@ def test_no_two_cells_look_alike(shape):
     stem, cells = Vision(format, 32), torch.eye(format.reals)
     features = stem(stem.initial(np.random.default_rng(0)), torch.cat([10 * cells, 0 * cells[:1]]))
     assert torch.pdist(features).min() > 0.1
+
+
+def test_small_integers_are_symbols_as_well_as_numbers():
+    board = spaces.Box(-9, 99, (5, 5, 2), np.int64)
+    format = format_of(spaces.Tuple([board, box(1), board]))
+    network = Network(format, Vision(format, 8), 8, 2, True)
+    parameters, values = network.initial(np.random.default_rng(0)), torch.tensor([-1, 0, 5, 11, 50])
+    reals = torch.zeros(5, format.reals)
+    reals[:, -1] = values
+    inputs, blind = Inputs(reals, None, None), dict.fromkeys(["shift", "scale"], 0 * reals[:1])
+    symbols = network.first(parameters, network.scaled(inputs, blind))
+    assert torch.pdist(symbols[:4]).min() > 0.01 and torch.allclose(symbols[3], symbols[4])
+    both = network.first(parameters, network.scaled(inputs, blind | {"scale": reals[:1] * -0.1}))
+    assert torch.pdist(both).min() > 0.01
 
 
 def test_only_learning_rounds(monkeypatch):
@@ -93,7 +109,7 @@ def test_a_screen_loses_its_background_and_a_rare_number_beside_it_counts():
 
 @pytest.mark.parametrize("actions", [spaces.Discrete(3), box(2), spaces.MultiBinary(20)])
 def test_images_choose_their_defaults_for_any_actions(actions):
-    space = spaces.Dict(picture=box(40, 40), speed=box(2))
+    space = spaces.Dict(a=box(40, 40), b=box(2), c=spaces.Box(0, 9, (5, 5, 1), np.uint8))
     agent = agent_for(lambda: zoo.AnySpaces(space, actions), TINY).learn(1)
     critic = agent.algorithm.estimator.critic.q.optimiser.parameters
     assert "kernel0_1" in critic and "kernel0_1" in agent.policy.mixture.components[0]

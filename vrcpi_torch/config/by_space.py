@@ -47,7 +47,7 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 FOR_ANY_IMAGES = {
-    "env.count": 32,
+    "env.count": 16,
     "algo.gamma": 0.99,
     "algo.eta": 0.5,  # few components, each of which must look at every image
     "algo.prune": 0.1,
@@ -55,17 +55,17 @@ FOR_ANY_IMAGES = {
     "algo.capacity": 100_000,
     "estimator.stem": "fitted",
     "estimator.block": 16,
-    "estimator.updates": 32,
+    "estimator.updates": 16,
     "estimator.batch": 128,
     "estimator.rounds": 4,
-    "estimator.lr_halved_after": 300,
+    "estimator.lr_halved_after": 500,
     "estimator.averaged_over": 20,
     "estimator.window": 12,
     "estimator.recency": 1.7,
     "oracle.stem": "fitted",
     "oracle.width": 64,
-    "oracle.updates": 12,
-    "oracle.lr_halved_after": 300,
+    "oracle.updates": 6,
+    "oracle.lr_halved_after": 500,
 }
 SPACE_DEFAULTS |= {
     f"{IMAGES} and {actions}": SPACE_DEFAULTS[actions] | FOR_ANY_IMAGES for actions in (REALS, AXES)
@@ -84,5 +84,5 @@ SPACE_DEFAULTS[IMAGES] = FOR_ANY_IMAGES | {
     "oracle.momentum": 0.6,
     "oracle.averaged_over": 5,
     "oracle.tau": 0.8,
-    "oracle.tau_cools_over": 40,
+    "oracle.tau_cools_over": 100,
 }

@@ -6,6 +6,7 @@ V, A and h are a network's outputs. The last term lets choices depend on each ot
 shared budget, and is cheap enough to be evaluated for every change of one axis.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +48,10 @@ class WithAction:
     @property
     def own(self) -> OwnEncoder | None:
         return self.inner.own
+
+    @property
+    def unscaled(self) -> Sequence[slice]:
+        return self.inner.unscaled
 
     @property
     def interactions(self) -> int:

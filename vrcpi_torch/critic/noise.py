@@ -36,7 +36,8 @@ class Noise(Resumable):
     def late_signal(self) -> float:
         """The share of the later errors' gradient on which the halves agree."""
         first, second = self._late
-        return float(max(np.vdot(first, second), 0) / (np.square((first + second) / 2).sum() or 1))
+        agreed, power = float(np.vdot(first, second)), float(np.square((first + second) / 2).sum())
+        return max(agreed, 0) / (power or 1)
 
     def add_errors(self, errors: Tensor, values: Tensor) -> None:
         variances = fetched(torch.stack([errors, values]).double().var(1, correction=0))

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-SMALLEST_SIDE = 8
+SMALLEST_SIDE, SMALLEST_BOARD = 8, 5  # a board has whole numbers and channels
 
 
 class Image(NamedTuple):
@@ -14,15 +14,17 @@ class Image(NamedTuple):
     height: int
     width: int
     depth: int
+    integers: bool
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], start: int) -> "Image | None":
+    def of(cls, shape: tuple[int, ...], start: int, dtype: str = "float32") -> "Image | None":
         """Its sides are the two neighbouring axes that hold the largest square."""
         axis = max(range(len(shape) - 1), key=lambda i: min(shape[i : i + 2]), default=None)
-        if axis is None or min(sides := shape[axis : axis + 2]) < SMALLEST_SIDE:
+        least = SMALLEST_BOARD if len(shape) > 2 and "float" not in dtype else SMALLEST_SIDE
+        if axis is None or min(sides := shape[axis : axis + 2]) < least:
             return None
         span, planes = slice(start, start + math.prod(shape)), math.prod(shape[:axis])
-        return cls(span, planes, sides[0], sides[1], math.prod(shape[axis + 2 :]))
+        return cls(span, planes, sides[0], sides[1], math.prod(shape[axis + 2 :]), "int" in dtype)
 
     @property
     def channels(self) -> int:

@@ -62,7 +62,8 @@ class Leaf:
     def image(self, start: int = 0) -> Image | None:
         """Two axes whose entries have bounds of their own are a table, as of stacked vectors."""
         is_table = len(self.shape) == 2 and self.box and len(self.box[1] + self.box[2]) > 2
-        return None if self.sizes or is_table else Image.of(self.shape, start)
+        dtype = self.box[0] if self.box else self.dtype
+        return None if self.sizes or is_table else Image.of(self.shape, start, dtype)
 
     @cached_property
     def name(self) -> str:

@@ -1,5 +1,6 @@
 """What stands between an observation's numbers and a network's first layer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -25,6 +26,10 @@ class Encoder(Protocol):
     def own(self) -> OwnEncoder | None:
         """The user's module in it."""
 
+    @property
+    def unscaled(self) -> Sequence[slice]:
+        """Real inputs that it also needs as they came. They follow the standardised ones."""
+
     def initial(self, rng: np.random.Generator) -> Tensors: ...
 
     def __call__(self, parameters: Tensors, reals: Tensor) -> Tensor:
@@ -41,6 +46,7 @@ class Flat:
     features: int
     normalises = False
     own = None
+    unscaled = ()
 
     def initial(self, rng: np.random.Generator) -> Tensors:
         return {}

@@ -52,10 +52,13 @@ class Network:
 
     def scaled(self, inputs: Inputs, scaling: Tensors) -> Inputs:
         """The inputs as the other methods take them."""
-        own = self.encoder.own
-        if own is None:
-            return standardise(inputs, scaling)
-        return own.arranged(inputs, standardise(inputs, scaling) if self.format.memory else inputs)
+        if own := self.encoder.own:
+            summarised = standardise(inputs, scaling) if self.format.memory else inputs
+            return own.arranged(inputs, summarised)
+        scaled = standardise(inputs, scaling)
+        copies = scaled.reals.shape[:-1]
+        raw = [inputs.reals[:, span].expand(*copies, -1) for span in self.encoder.unscaled]
+        return scaled._replace(reals=torch.cat([scaled.reals, *raw], -1)) if raw else scaled
 
     def __call__(self, parameters: Tensors, inputs: Inputs) -> Tensor:
         """(N, outputs), or (K, N, outputs) for K stacked networks and reals of shape (K, N, D)."""

@@ -38,6 +38,7 @@ class OwnEncoder:
     features are standardised, since a fresh module's hardly differ between observations.
     """
 
+    unscaled = ()
     normalises = True
 
     def __init__(self, given: UserEncoder, format: StateFormat, rng: np.random.Generator) -> None:

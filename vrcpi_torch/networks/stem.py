@@ -35,6 +35,7 @@ class Stem:
     channels_first: bool
     pooled: bool
     own = None
+    unscaled = ()
 
     @classmethod
     def of(cls, format: StateFormat, pooled: bool) -> "Stem | None":

@@ -19,6 +19,9 @@ from vrcpi_torch.system.precision import low_precision
 
 MOST_CELLS = 14  # along a side. A larger image is cut into this many patches.
 PATCH_CHANNELS, CHANNELS = 16, 32
+SYMBOLS = range(-4, 12)  # in a grid of integers, each of these gets a channel of its own
+SYMBOL_WEIGHT = 3.0  # about as large as a rare value is once standardised
+MOST_SYMBOL_CHANNELS = 12  # a grid with more channels is read only as numbers
 GAIN = 0.3  # the output is normalised, so small kernels only learn sooner
 MAXIMUM_WEIGHT = 3  # of a channel's maximum, which is one feature beside all of its places
 NAMES = ("kernel", "offset", "dense", "maxima")  # of its parameters
@@ -44,10 +47,12 @@ class Convolution(NamedTuple):
     places: tuple[int, ...]  # of its output
 
     @classmethod
-    def over(cls, sides: Any, kernel: Any, stride: Any, channels: int) -> "Convolution":
-        """With just enough padding that no pixel is left out."""
+    def over(
+        cls, sides: Any, kernel: Any, stride: Any, channels: int, margin: int = 0
+    ) -> "Convolution":
+        """Its padding is the margin, and enough more that no pixel is left out."""
         sides, kernel, stride = np.broadcast_arrays(sides, kernel, stride)
-        padding = ((kernel - sides) % stride + 1) // 2
+        padding = margin + ((kernel - sides) % stride + 1) // 2
         places = (sides + 2 * padding - kernel) // stride + 1
         pairs = [tuple(each.tolist()) for each in (kernel, stride, padding, places)]
         return cls(pairs[0], pairs[1], pairs[2], channels, pairs[3])
@@ -55,15 +60,20 @@ class Convolution(NamedTuple):
 
 def convolutions(image: Image) -> list[Convolution]:
     sides = np.array([image.height, image.width])
-    if is_grid(image):
-        return [Convolution.over(sides, 3, 1, CHANNELS)]
     patch = -(-sides // MOST_CELLS)
-    first = Convolution.over(sides, patch, patch, PATCH_CHANNELS)
-    return [first, Convolution.over(first.places, 4, 2, CHANNELS)]
+    patches = Convolution.over(sides, patch, patch, PATCH_CHANNELS)
+    if not is_grid(image):
+        return [patches, Convolution.over(patches.places, 4, 2, CHANNELS)]
+    cells = Convolution.over(sides, 5, 1, CHANNELS, margin=1)
+    return [patches, cells] if has_symbols(image) else [cells]
 
 
 def is_grid(image: Image) -> bool:
     return max(image.height, image.width) <= MOST_CELLS
+
+
+def has_symbols(image: Image) -> bool:
+    return image.integers and is_grid(image) and image.channels <= MOST_SYMBOL_CHANNELS
 
 
 class Vision:
@@ -74,13 +84,14 @@ class Vision:
 
     def __init__(self, format: StateFormat, width: int) -> None:
         self._layers = [(image, convolutions(image)) for image in format.images]
-        self._others, self._width = format.beside_images, width
+        self._others, self._width, self._reals = format.beside_images, width, format.reals
+        self.unscaled = [image.span for image in format.images if has_symbols(image)]
         self.features = len(self._layers) * width + sum(s.stop - s.start for s in self._others)
 
     def initial(self, rng: np.random.Generator) -> Tensors:
         parameters = {}
         for n, (image, layers) in enumerate(self._layers):
-            channels = image.channels
+            channels = image.channels * (1 + has_symbols(image) * len(SYMBOLS))
             for i, layer in enumerate(layers):
                 fan_in, channels = channels * math.prod(layer.kernel), layer.channels
                 deviation = GAIN * math.sqrt(2 / fan_in)
@@ -106,14 +117,18 @@ class Vision:
             copies = zip(*(parameters[name].unbind() for name in names), strict=True)
             pairs = zip(copies, reals.unbind(), strict=True)
             return torch.stack([self(dict(zip(names, own, strict=True)), x) for own, x in pairs])
-        parts = [self._read(parameters, n, reals) for n in range(len(self._layers))]
+        dtype = low_precision(reals.device) if _learning.get() else torch.float32
+        parts, raw = [], reals[:, self._reals :]
+        for n, (image, _) in enumerate(self._layers):
+            pixels = _planar(image, reals[:, image.span].to(dtype))
+            if has_symbols(image):
+                values, raw = raw.tensor_split([image.span.stop - image.span.start], 1)
+                pixels = _with_symbols(pixels, _planar(image, values))
+            parts.append(self._read(parameters, n, pixels))
         return torch.cat([*parts, *(reals[:, span] for span in self._others)], 1)
 
-    def _read(self, parameters: Tensors, n: int, reals: Tensor) -> Tensor:
-        image, layers = self._layers[n]
-        dtype = low_precision(reals.device) if _learning.get() else torch.float32
-        x = reals[:, image.span].to(dtype).unflatten(1, image[1:])
-        x = x.movedim(-1, 2).flatten(1, 2)
+    def _read(self, parameters: Tensors, n: int, x: Tensor) -> Tensor:
+        (_, layers), dtype = self._layers[n], x.dtype
         for i, layer in enumerate(layers):
             kernels = parameters[f"kernel{n}_{i}"].mT.reshape(layer.channels, -1, *layer.kernel)
             offsets = parameters[f"offset{n}_{i}"][0]
@@ -123,3 +138,16 @@ class Vision:
         sums = (x.movedim(1, -1).flatten(1) @ parameters[f"dense{n}"].to(dtype)).float()
         sums = sums.addmm(maxima.float(), parameters[f"maxima{n}"], alpha=MAXIMUM_WEIGHT)
         return F.layer_norm(sums, sums.shape[1:]).relu()
+
+
+def _planar(image: Image, pixels: Tensor) -> Tensor:
+    """(N, channels, height, width), without a copy unless there are both planes and depth."""
+    shape = image.planes, image.height, image.width, image.depth
+    return torch.unflatten(pixels, 1, shape).movedim(-1, 2).flatten(1, 2)
+
+
+def _with_symbols(pixels: Tensor, values: Tensor) -> Tensor:
+    """Each channel is followed by its value one-hot. Other values count as the nearest symbol."""
+    places = values.movedim(1, -1).clamp(SYMBOLS[0], SYMBOLS[-1]).long() + (1 - SYMBOLS[0])
+    numbers = F.pad(pixels.movedim(1, -1)[..., None], (0, len(SYMBOLS)))
+    return torch.scatter(numbers, -1, places[..., None], SYMBOL_WEIGHT).flatten(3).movedim(-1, 1)

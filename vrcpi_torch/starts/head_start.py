@@ -105,7 +105,9 @@ def _agree(saved: Policy, config: Config, envs: Environments, settings: tuple[st
 
     def traits(spaces: Spaces, config: Config) -> list[object]:
         encoder, oracle = config.encoder, config.oracle.to_dict()
-        leaves = [(x, x.radix, x.origin, encoder and x.box) for x in spaces.format.leaves]
+        leaves = [
+            (x, x.radix, x.origin, x.image(), encoder and x.box) for x in spaces.format.leaves
+        ]
         return [leaves, spaces.actions, config.memory, encoder, *map(oracle.get, settings)]
 
     return traits(saved.spaces, saved.config) == traits(envs.spaces, config)
