@@ -55,7 +55,7 @@ def test_beta_is_from_the_products_of_all_pairs_of_episodes():
     parts, signal, power = [], 0, 0
     for lam in (1, 0.5, 0.3, 0.2):
         cells, episodes, rows = *rng.integers(3, size=(2, 20)), rng.normal(0.3, 1, (20, 2))
-        shrinkage.add(lam, cells, episodes, rows)
+        shrinkage.learn(lam, cells, episodes, np.full((20, 2), 9.0), rows)
         new = np.zeros((3, 3, 2))
         np.add.at(new, (episodes, cells), rows)
         parts = [(1 - lam) * part for part in parts] + list(new)
@@ -70,8 +70,15 @@ def test_beta_is_the_share_of_signal_even_with_one_episode_an_iteration(share):
     rng, shrinkage, lam = np.random.default_rng(0), Shrinkage(discrete(400), 1), 0.1
     mean = lam * np.sqrt(share / (1 - share) / (1 - (1 - lam) ** 2))
     for _ in range(100):
-        shrinkage.add(lam, np.arange(400), np.zeros(400, int), rng.normal(mean, 1, (400, 1)))
+        terms = np.ones((400, 1)), rng.normal(mean, 1, (400, 1))
+        shrinkage.learn(lam, np.arange(400), np.zeros(400, int), *terms)
     assert shrinkage.beta == pytest.approx(share, abs=0.06)
+
+
+def test_two_huge_samples_that_agree_by_chance_do_not_swamp_the_gradient():
+    shrinkage = Shrinkage(discrete(1), 1)
+    shrinkage.learn(1, np.zeros(2, int), np.arange(2), np.full((2, 1), 0.5), np.full((2, 1), 500.0))
+    assert 0 < shrinkage.beta * 1000 < 0.01
 
 
 @pytest.mark.parametrize("values", [PAPER, TRAJECTORY | {"estimator.episodes": 256}])
@@ -108,7 +115,7 @@ def test_a_constant_over_the_legal_actions_is_no_signal():
     estimator, states = agent.algorithm.estimator, np.repeat(agent.envs.states, 9, axis=0)
     legal = estimator.format.legal(states)
     assert not legal.all()
-    estimator.observe(1, states, np.arange(len(states)), 1.0 * legal)
+    estimator.observe(1, states, np.arange(len(states)), np.eye(*legal.shape) * legal, 1.0 * legal)
     assert estimator.report["hessian_beta"] == 0
 
 

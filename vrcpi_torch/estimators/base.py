@@ -21,7 +21,7 @@ from vrcpi_torch.envs.vector import Environments, Episode
 from vrcpi_torch.estimators.shrinkage import Shrinkage, summed
 from vrcpi_torch.system.stopwatch import Stopwatch
 
-LEAST_BETA = 0.1  # as far as effort goes, since β may rise again
+LEAST_BETA = 0.1
 
 
 class Estimator(Resumable, ABC):
@@ -85,16 +85,16 @@ class FixedRowEstimator(Estimator):
         return self.format.decode(row["states"]), gains
 
     @property
-    def hessian_effort(self) -> float:
-        """The Hessian term's share of the attention that it would get in full."""
+    def planned_beta(self) -> float:
+        """The β that samples are spent for. It is above 0, so that the true one can rise again."""
         return max(self.shrinkage.beta, LEAST_BETA) if self.shrinkage else 1.0
 
-    def observe(self, lam: float, states: Array, episodes: Array, hessian: Array) -> None:
-        """Let β learn from an iteration's Hessian rows. A constant in a row means nothing."""
+    def observe(self, lam: float, states: Array, episodes: Array, *terms: Array) -> None:
+        """Let β learn from an iteration's gradient and Hessian rows, less their constants."""
         if self.shrinkage:
             inputs = self.envs.spaces.format.decode(states)
-            rows = centred(torch.from_numpy(hessian), inputs.masks).numpy()
-            self.shrinkage.add(lam, self.shrinkage.cells(inputs), episodes, rows)
+            rows = (centred(torch.from_numpy(term), inputs.masks).numpy() for term in terms)
+            self.shrinkage.learn(lam, self.shrinkage.cells(inputs), episodes, *rows)
             self.report["hessian_beta"] = self.shrinkage.beta
 
     def fixed_rows(self, states: Array, gradient: Array, hessian: Array) -> Rows:
@@ -103,10 +103,9 @@ class FixedRowEstimator(Estimator):
         _, first, group = np.unique(whole, return_index=True, return_inverse=True)
         if self.shrinkage:
             g, h = (summed(part, group, len(first)) for part in (gradient, hessian))
-            parts, sizes = (
-                {"gains": g, "hessian": h},
-                np.maximum(abs(g), abs(g + self.hessian_effort * h)).max(1),
-            )
+            parts = {"gains": g, "hessian": h}
+            # Any positive weight is exact. This one suits the β of today, and every lower one.
+            sizes = np.maximum(abs(g), abs(g + self.planned_beta * h)).max(1)
         else:
             parts = {"gains": summed(gradient + hessian, group, len(first))}
             sizes = abs(parts["gains"]).max(1)

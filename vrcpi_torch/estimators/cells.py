@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import torch
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
@@ -43,7 +44,8 @@ class Cells(Resumable):
         if first:
             ranges = np.ptp(reals, axis=0)[:, None]
             self._units = np.where(ranges > 1e-20, ranges, self._units)
-        heights = reals @ (self._for_reals / self._units) + self._for_codes[codes].sum(1)
+        planes = torch.from_numpy(self._for_reals / self._units)  # NumPy's threads have no limit
+        heights = (inputs.reals @ planes).numpy() + self._for_codes[codes].sum(1)
         if first:
             self._middle = np.median(heights, axis=0)
         return np.asarray((heights > self._middle) @ 2 ** np.arange(PLANES))

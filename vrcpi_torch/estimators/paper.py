@@ -49,7 +49,7 @@ class PaperEstimator(FixedRowEstimator):
             truncated = q.truncated
             if self.uses_hessian(lam):
                 # H-samples cost episodes, so a term that is little believed gets few.
-                b = self.rng.random(math.ceil(self.hessian_effort * count))
+                b = self.rng.random(math.ceil(self.planned_beta * count))
                 h = h_sampler(self.envs, policy, gamma, b, self.rng)
                 factor = gamma * (1 - lam) / (1 - gamma) ** 2 / len(b)
                 parts += self._hessian_spikes(h, policy, factor)
@@ -63,7 +63,7 @@ class PaperEstimator(FixedRowEstimator):
         paid = np.flatnonzero(sizes)
         gradient, hessian = losses = np.zeros((2, len(paid), self.format.actions))
         losses[(paid >= count).astype(int), np.arange(len(paid)), actions[paid]] = sizes[paid]
-        self.observe(lam, states[paid], samples[paid], hessian)
+        self.observe(lam, states[paid], samples[paid], gradient, hessian)
         return self.fixed_rows(states[paid], gradient, hessian)
 
     def _hessian_spikes(self, h: Samples, policy: Mixture, factor: float) -> list[Spikes]:

@@ -4,8 +4,6 @@ With M the decayed gradient rows and H the decayed Hessian rows, v_t = M + β·H
 least where β is the share of H that is signal.
 """
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,56 +19,60 @@ class Shrinkage(Resumable):
     of different episodes hold only signal, and β = Σ_{e≠f} <h_e, h_f> / ‖H‖².
 
     Two independent halves of the episodes would give some of these products. This takes them all.
+    Where the noise is far larger than the gradient itself, they can agree by chance and swamp it.
+    So the signal, which is the lag of M, is believed only up to ‖M‖².
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("cells", "_sums", "_squares", "_signal", "_power")
+    saved = ("cells", "_sums", "_squares", "_means")
 
     def __init__(self, format: StateFormat, width: int) -> None:
         self.cells = Cells(format, width)
-        self._sums = np.zeros((self.cells.count, width))  # H
+        self._sums = np.zeros((2, self.cells.count, width))  # M and H
         self._squares = 0.0  # Σ_e ‖h_e‖²
-        self._signal = self._power = 0.0  # β's two sides, averaged over the iterations
+        self._means = np.zeros(3)  # of ‖M‖², ‖H‖² and `_squares`, over the iterations
 
     @property
     def beta(self) -> float:
-        return max(0.0, self._signal / self._power) if self._power else 0.0
+        gradient, hessian, noise = self._means
+        return float(min(hessian - noise, gradient) / hessian) if hessian > noise else 0.0
 
-    def add(self, lam: float, cells: Array, episodes: Array, rows: Array) -> None:
-        """Decay H, and add an iteration's rows (N, width), each with its cell and its episode."""
-        pairs, pair = np.unique(episodes * self.cells.count + cells, return_inverse=True)
-        parts = summed(rows, pair, len(pairs))
-        self._sums = (1 - lam) * self._sums + summed(rows, cells, self.cells.count)
-        self._squares = (1 - lam) ** 2 * self._squares + float(np.square(parts).sum())
-        power = float(np.square(self._sums).sum())
-        self._signal += lam * (power - self._squares - self._signal)
-        self._power += lam * (power - self._power)
+    def learn(
+        self, lam: float, cells: Array, episodes: Array, gradient: Array, hessian: Array
+    ) -> None:
+        """Decay the sums, and add new rows (N, width), with their cells and episodes."""
+        count = self.cells.count
+        pairs, pair = np.unique(episodes * count + cells, return_inverse=True)
+        squares = float(np.square(summed(hessian, pair, len(pairs))).sum())
+        self._squares = (1 - lam) ** 2 * self._squares + squares
+        self._sums *= 1 - lam
+        self._sums += [summed(rows, cells, count) for rows in (gradient, hessian)]
+        latest = np.append(np.square(self._sums).sum((1, 2)), self._squares)
+        self._means += lam * (latest - self._means)
 
 
 class VisitShift(Shrinkage):
     """For rows whose Hessian term is a change of weight: a learnt E[c | cell] for all rows, old and
     new, in place of each new row's own c. Only so can stale weight go faster than it decays."""
 
-    saved = (*Shrinkage.saved, "_mass")
-
     def __init__(self, format: StateFormat, clip: float) -> None:
         super().__init__(format, 1)
-        self._clip, self._mass = clip, np.zeros(self.cells.count)  # M
+        self._clip = clip
 
-    def add(self, lam: float, cells: Array, episodes: Array, rows: Array) -> None:
-        super().add(lam, cells, episodes, rows / len(cells))
-        visits = np.bincount(cells, minlength=self.cells.count) / len(cells)
-        self._mass += lam * (visits - self._mass)
+    def add(self, lam: float, cells: Array, episodes: Array, shifts: Array) -> None:
+        """Add states of weight λ each, to which the Hessian term would add `shifts`: (N, 1)."""
+        rows = shifts / len(cells)
+        self.learn(lam, cells, episodes, np.full_like(rows, lam / len(cells)), rows)
 
     def changes(self) -> Array:
         """β·H/M in a cell of the usual mass. A rarer one has more noise, and is believed less."""
-        mass, beta = self._mass, self.beta
+        (mass, shift), beta = self._sums[..., 0], self.beta
         usual = mass @ mass / mass.sum()
-        return np.asarray(beta * self._sums[:, 0] / (beta * mass + (1 - beta) * usual + 1e-300))
+        return np.asarray(beta * shift / (beta * mass + (1 - beta) * usual + 1e-300))
 
     def factors(self) -> Tensor:
         """For the weights of each cell's rows. They are positive, and keep the total weight."""
         factors = (1 + self.changes().clip(-self._clip, self._clip)).clip(min=1e-6)
-        return torch.from_numpy(factors * self._mass.sum() / (factors @ self._mass))
+        return torch.from_numpy(factors / np.average(factors, weights=self._sums[0, :, 0]))
 
 
 def summed(rows: Array, groups: Array, count: int) -> Array:

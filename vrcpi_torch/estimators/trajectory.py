@@ -79,7 +79,7 @@ class TrajectoryEstimator(FixedRowEstimator):
             with watch.timing("critic"):
                 self.critic.remember(steps)
                 self.report["critic_error"] = self.critic.fit(policy)
-        self.observe(lam, steps.states, steps.numbers, second)
+        self.observe(lam, steps.states, steps.numbers, first, second)
         return self.fixed_rows(steps.states, first / self._count, second / self._count)
 
     def terms(self, policy: Mixture, b: Array) -> Terms:
