@@ -27,7 +27,11 @@ class FiniteEnv(gymnasium.Env[Any, Any]):
         self.mdp = mdp
         self.observation_space = spaces.Discrete(int(mdp.observations.max()) + 1)
         self.action_space = spaces.Discrete(mdp.r.shape[1])
-        self._cumulative = mdp.P.cumsum(2)
+        # Only the possible successors, so that a step's cost does not follow the number of states.
+        widest = np.count_nonzero(mdp.P, axis=2).max()
+        successors = np.argsort(mdp.P == 0, axis=2, kind="stable")[..., :widest]
+        self._cumulative = np.take_along_axis(mdp.P, successors, 2).cumsum(2)
+        self._successors = np.pad(successors, [(0, 0), (0, 0), (0, 1)], constant_values=-1)
         self._state = np.zeros(1, np.int64)
 
     def reset(
@@ -57,8 +61,9 @@ class FiniteEnv(gymnasium.Env[Any, Any]):
     def move(self, states: Array, actions: Array, uniforms: Array) -> tuple[Array, Array, Array]:
         """Successors, rewards and terminations. A terminated episode stays where it was."""
         passed = (self._cumulative[states, actions] <= uniforms[:, None]).sum(1)
-        ended = passed == len(self.mdp.r)
-        return np.where(ended, states, passed), self.mdp.r[states, actions], ended
+        successors = self._successors[states, actions, passed]
+        ended = successors < 0
+        return np.where(ended, states, successors), self.mdp.r[states, actions], ended
 
 
 class FiniteBackend(Backend):
@@ -109,6 +114,7 @@ FAMILIES: dict[str, Callable[..., FiniteMDP]] = {
     "Garnet": families.garnet,
     "CombinationLock": families.combination_lock,
     "AliasedCorridor": families.aliased_corridor,
+    "AliasedGarnet": families.aliased_garnet,
 }
 for _name, _family in FAMILIES.items():
     gymnasium.register(f"vrcpi/{_name}-v0", partial(_make, _family), order_enforce=False)

@@ -1,7 +1,8 @@
 """The exact oracle over all policies of a discrete observation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from vrcpi_torch.oracles.base import Oracle, greedy
 
 MOST_ENTRIES = 10_000_000
 REMEMBERED_ENTRIES = 20_000  # memory grows a table up to this; a larger one would hardly fill
+SMALL_ENTRIES = 20_000  # such a table is completed once, and not at every step
 
 
 class TabularOracle(Oracle):
@@ -50,10 +52,21 @@ class TabularOracle(Oracle):
         return {"table": greedy(totals, legal).double() * legal}
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
+        return self._completed(policy["table"].index_select(0, self.rows(inputs)), inputs.masks)
+
+    def stack(self, policies: Sequence[Tensors]) -> Callable[[Inputs], Tensor]:
+        if self.format.masked or math.prod(self._shape) > SMALL_ENTRIES:
+            return super().stack(policies)
+        tables = self._completed(torch.stack([policy["table"] for policy in policies]), None)
+        return partial(self._look_up, tables)
+
+    def _look_up(self, tables: Tensor, inputs: Inputs) -> Tensor:
+        return tables.index_select(1, self.rows(inputs))
+
+    def _completed(self, rows: Tensor, masks: Tensor | None) -> Tensor:
         """What a row lacks of 1 is uniform. That is linear in the table, so merging is exact."""
-        rows = policy["table"].index_select(0, self.rows(inputs))
-        rest = (1 - rows.sum(1, keepdim=True)).clamp(min=0)
-        return (rows + rest * self.format.kind.uniform(rows, inputs.masks)).float()
+        rest = (1 - rows.sum(-1, keepdim=True)).clamp(min=0)
+        return (rows + rest * self.format.kind.uniform(rows, masks)).float()
 
     def merge(self, policies: Sequence[Tensors], weights: Array) -> Tensors:
         tables = torch.stack([policy["table"] for policy in policies], -1)

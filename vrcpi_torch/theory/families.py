@@ -44,6 +44,15 @@ def aliased_corridor(length: int = 3) -> FiniteMDP:
     return FiniteMDP.of(P, r, np.eye(length)[0], observations=np.zeros(length))
 
 
+def aliased_garnet(states: int = 12, looks: int = 3, actions: int = 3, seed: int = 0) -> FiniteMDP:
+    """A Garnet with certain moves and few large rewards, whose states have only a few `looks`.
+
+    Its best policy is often stochastic.
+    """
+    mdp = garnet(states, actions, 1, seed)
+    return mdp.but(r=mdp.r**6, observations=np.arange(states) % looks)
+
+
 def from_toy_text(env: Any, gamma: float = 0.9) -> FiniteMDP:
     """From the table of FrozenLake, Taxi or CliffWalking. Rewards become their means."""
     core = env.unwrapped
