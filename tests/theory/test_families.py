@@ -5,14 +5,13 @@ from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.theory.mdp import FiniteMDP
 
 
-def test_a_stochastic_policy_can_beat_all_others_on_an_aliased_garnet():
-    mdp = gym.make("vrcpi/AliasedGarnet-v0", seed=5).unwrapped.mdp
+def test_the_best_policy_of_an_aliased_garnet_is_often_stochastic():
+    def improvable(seed):
+        mdp = gym.make("vrcpi/AliasedGarnet-v0", seed=seed).unwrapped.mdp
+        policies = (np.eye(3)[np.take(each, mdp.observations)] for each in np.ndindex(3, 3, 3))
+        return mdp.local_gap(max(policies, key=lambda pi: mdp.rho @ mdp.V(pi))) > 1e-9
 
-    def best(tables):
-        return max(mdp.rho @ mdp.V(table[mdp.observations]) for table in tables)
-
-    deterministic = [np.eye(3)[list(actions)] for actions in np.ndindex(3, 3, 3)]
-    assert best(0.9 * table + 0.1 / 3 for table in deterministic) > best(deterministic)
+    assert sum(map(improvable, range(20))) >= 5
 
 
 def test_a_move_leads_only_to_possible_successors_or_ends():
