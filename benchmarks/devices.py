@@ -57,7 +57,7 @@ def main() -> None:
     table = Table(
         ["", "cpu", "cuda", "cuda without graphs", "auto takes"], [*map(row, WORDS), peer]
     )
-    ledger.publish("benchmarks.md", "devices", table.markdown())
+    ledger.publish("images.md", "devices", table.markdown())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""Scores on MinAtar after 500,000 steps, against Stable-Baselines3's PPO with a like network."""
+"""Scores on MinAtar at equal seconds beside Stable-Baselines3's PPO, and after 500,000 steps."""
 
 import argparse
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -22,16 +23,16 @@ from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.networks.stem import POOLED_LAYERS, POOLED_WEIGHT
 from vrcpi_torch.report.tables import Cell, Table
 
-GAMES = ("Breakout", "Asterix", "SpaceInvaders")
-METHODS = ("VR-CPI", "SB3 PPO")
-FIRST_SEED = 400
+# The episodes of an evaluation. Freeway's are long, and all alike.
+GAMES = {"Breakout": 50, "Asterix": 50, "SpaceInvaders": 30, "Freeway": 4, "Seaquest": 30}
+TO_THE_END = ("Breakout", "Asterix", "SpaceInvaders")
+FIRST_SEED = 700
 STEPS = 500_000
-EPISODES = 100
-WIDTH = 64
+WIDTH, RATE = 64, 2e-3  # PPO's
 
 
 class GridFeatures(BaseFeaturesExtractor):
-    """VR-CPI's pooled stem and first layer, as a torch module."""
+    """VR-CPI's stem `pooled` and a first layer, as a torch module."""
 
     def __init__(self, space: gymnasium.spaces.Box) -> None:
         super().__init__(space, WIDTH)
@@ -46,8 +47,9 @@ class GridFeatures(BaseFeaturesExtractor):
         )
 
     def forward(self, observations: Tensor) -> Any:
-        places = self._convolution(observations.movedim(-1, 1)).relu().flatten(2)
-        return self._layers(torch.cat([places.flatten(1), POOLED_WEIGHT * places.amax(2)], 1))
+        places = self._convolution(observations.movedim(-1, 1)).relu()
+        maxima = nn.functional.max_pool2d(places, places.shape[2:]).flatten(1)
+        return self._layers(torch.cat([places.flatten(1), POOLED_WEIGHT * maxima], 1))
 
 
 def build_ppo(env_id: str, seed: int, device: str) -> PPO:
@@ -56,7 +58,7 @@ def build_ppo(env_id: str, seed: int, device: str) -> PPO:
     return PPO(
         "MlpPolicy",
         make_vec_env(EnvSource(EnvConfig(id=env_id)).make, 8, seed=seed),
-        learning_rate=lambda left: 2e-3 * left,
+        learning_rate=RATE,
         n_steps=128,
         batch_size=256,
         n_epochs=4,
@@ -68,59 +70,70 @@ def build_ppo(env_id: str, seed: int, device: str) -> PPO:
     )
 
 
-def run(method: str, game: str, seed: int, device: str) -> tuple[float, float]:
-    """The better of the last policy's greedy and stochastic scores, and the seconds to learn."""
-    torch.set_num_threads(1)
-    env_id = f"MinAtar/{game}-v1"
-    learn: Callable[[int], object]
-    predict: Callable[..., Any]
-    if method == METHODS[0]:
-        agent = make_agent(f"env={env_id}", f"seed={seed}", f"device={device}")
-        learn, predict = agent.learn, agent.policy.predict
-    else:
-        model = build_ppo(env_id, seed, device)
-        learn, predict = model.learn, model.predict
-    clock = time.process_time if device == "cpu" else time.perf_counter
-    start = clock()
-    learn(STEPS)
-    seconds = clock() - start
+def score(game: str, predict: Callable[..., Any], seed: int) -> float:
+    """The better of the greedy and the stochastic mean."""
 
     def act(observations: Any, greedy: bool) -> Any:
         return predict(observations, deterministic=greedy)[0]
 
-    scores = (mean_return(env_id, partial(act, greedy=g), EPISODES, seed) for g in (True, False))
-    return max(scores), seconds
+    actors = (partial(act, greedy=greedy) for greedy in (True, False))
+    return max(mean_return(f"MinAtar/{game}-v1", each, GAMES[game], seed) for each in actors)
+
+
+def ours(game: str, seed: int, device: str, seconds: float, goes_on: bool) -> list[float | None]:
+    """The steps and the score after `seconds`, and the score after `STEPS`."""
+    agent = make_agent(f"env=MinAtar/{game}-v1", f"seed={seed}", f"device={device}")
+    left = _countdown(device, seconds)
+    agent.learn(math.inf, lambda *_: left() > 0)
+    results = [agent.env_steps, score(game, agent.policy.predict, seed)]
+    if not goes_on or agent.env_steps > STEPS:
+        return [*results, None]
+    return [*results, score(game, agent.learn(STEPS - agent.env_steps).policy.predict, seed)]
+
+
+def theirs(game: str, seed: int, device: str, seconds: float) -> list[float | None]:
+    model = build_ppo(f"MinAtar/{game}-v1", seed, device)
+    left = _countdown(device, seconds)
+    model.lr_schedule = lambda _: RATE * left()
+    model.learn(2**40, lambda *_: left() > 0)
+    return [model.num_timesteps, score(game, model.predict, seed)]
+
+
+def _countdown(device: str, seconds: float) -> Callable[[], float]:
+    """The share of these seconds that is left."""
+    clock = time.process_time if device == "cpu" else time.perf_counter
+    end = clock() + seconds
+    return lambda: max(end - clock(), 0) / seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=100)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
+    parser.add_argument("--to-the-end", nargs="*", default=TO_THE_END, choices=GAMES)
     arguments = parser.parse_args()
     jobs = [
-        {"method": method, "game": game, "seed": seed, "device": arguments.device}
+        {"game": game, "seed": seed, "device": arguments.device, "seconds": arguments.seconds}
         for game in GAMES
-        for method in arguments.methods
         for seed in range(FIRST_SEED, FIRST_SEED + arguments.seeds)
     ]
-    results = ledger.measure("minatar", run, jobs, arguments.workers)
-    if tuple(arguments.methods) == METHODS:
-        table = score_table(np.reshape(results, (len(GAMES), len(METHODS), arguments.seeds, 2)))
-        ledger.publish("benchmarks.md", f"minatar {arguments.device}", table.markdown())
-
-
-def score_table(results: Any) -> Table:
-    rows: list[list[Cell]] = []
-    for game, (ours, theirs) in zip(GAMES, results, strict=True):
-        cells = [
-            f"{runs[:, 0].mean():.1f} ({', '.join(f'{score:.1f}' for score in runs[:, 0])})"
-            for runs in (ours, theirs)
-        ]
-        ratio, seconds = ours[:, 0].mean() / theirs[:, 0].mean(), (ours[:, 1], theirs[:, 1])
-        rows.append([game, *cells, f"{ratio:.1f}", *(round(each.mean()) for each in seconds)])
-    return Table(["game", *METHODS, "ratio", *(f"seconds, {method}" for method in METHODS)], rows)
+    longer = [job | {"goes_on": job["game"] in arguments.to_the_end} for job in jobs]
+    results = [
+        np.array(ledger.measure(f"minatar_{run.__name__}", run, each, arguments.workers), float)
+        for run, each in ((ours, longer), (theirs, jobs))
+    ]
+    means = np.hstack(results).reshape(len(GAMES), arguments.seeds, -1).mean(1)
+    rows: list[list[Cell]] = [
+        [game, f"{a:.1f} ({n:,.0f})", f"{b:.1f} ({m:,.0f})", f"{last:.1f}".replace("nan", "")]
+        for game, (n, a, last, m, b) in zip(GAMES, means, strict=True)
+    ]
+    timed = (f"{name} after {arguments.seconds:g} s (steps)" for name in ("VR-CPI", "SB3 PPO"))
+    table = Table(
+        [f"game, seeds: {arguments.seeds}", *timed, f"VR-CPI after {STEPS:,} steps"], rows
+    )
+    ledger.publish("images.md", f"minatar {arguments.device}", table.markdown())
 
 
 if __name__ == "__main__":
