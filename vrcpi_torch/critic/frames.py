@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.checkpoints.resumable import Resumable
-from vrcpi_torch.data.states import Stack
+from vrcpi_torch.data.images import Stack
 from vrcpi_torch.data.storage import Columns
 from vrcpi_torch.system.devices import fetched, sent
 

@@ -29,3 +29,10 @@ class Image(NamedTuple):
     @property
     def channels(self) -> int:
         return self.planes * self.depth
+
+
+class Stack(NamedTuple):
+    """An image whose first axis may count frames."""
+
+    span: slice  # among a row's bytes
+    depth: int

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from vrcpi_torch.actions.base import ActionKind
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.data.images import Image
+from vrcpi_torch.data.images import Image, Stack
 from vrcpi_torch.data.memory import Memory
 from vrcpi_torch.system.devices import HOST, sent
 
@@ -68,13 +68,6 @@ class Leaf:
     @cached_property
     def name(self) -> str:
         return f"an observation{subscripts(self.path)}"
-
-
-class Stack(NamedTuple):
-    """An image whose first axis may count frames."""
-
-    span: slice  # among a row's bytes
-    depth: int
 
 
 class Inputs(NamedTuple):

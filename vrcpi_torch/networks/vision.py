@@ -1,4 +1,4 @@
-"""The default stem: it costs about the same for an image of any size."""
+"""The stem `fitted`, whose strides leave few features of an image of any size."""
 
 import math
 from collections.abc import Iterator
@@ -103,7 +103,7 @@ class Vision:
         return parameters
 
     def share_moments(self, batch: Tensor, mean: Tensor, variance: Tensor) -> None:
-        """The background becomes 0: a grid's most common value, or a screen's mean picture."""
+        """The background becomes 0: a grid's median, or a screen's mean picture."""
         for image, _ in self._layers:
             pixels = image.span
             variance[pixels] = variance[pixels].mean()
