@@ -24,7 +24,7 @@ from vrcpi_torch.report.curves import UNSOLVED, Curve
 from vrcpi_torch.report.figures import plot_curves
 from vrcpi_torch.report.tables import Cell, Table
 
-FIRST_SEED = 700  # no setting was chosen by its result on this one or the next ten
+FIRST_SEED = 720  # no setting was chosen by its result on this one or the next ten
 LIBRARIES = {"SB3": "stable_baselines3", "SBX": "sbx"}
 
 
@@ -41,15 +41,15 @@ class Entry(NamedTuple):
 BODIES = ["Hopper-v5", "HalfCheetah-v5", "Walker2d-v5", "Ant-v5"]
 MOBILE = "mobile-medium-central-v0"
 PARTS = {
-    "mujoco": [Entry(OURS, task, 2, 100_000, 20_000) for task in BODIES],
+    "mujoco": [Entry(OURS, task, 3, 100_000, 20_000) for task in BODIES],
     "sac": [
         Entry("SBX SAC", BODIES[0], 1, 100_000, 20_000),
         Entry("SB3 SAC", BODIES[0], 1, 3000, 3000),  # only to time it
     ],
     "small": [
-        Entry(OURS, "Pendulum-v1", 5, 3000, 500, 20, -200),
-        Entry(OURS, "LunarLanderContinuous-v3", 5, 20_000, 2000, 20, 200),
-        Entry(OURS, "MountainCarContinuous-v0", 5, 10_000, 2000, 10, 90),
+        Entry(OURS, "Pendulum-v1", 10, 3000, 500, 20, -200),
+        Entry(OURS, "LunarLanderContinuous-v3", 10, 20_000, 2000, 20, 200),
+        Entry(OURS, "MountainCarContinuous-v0", 10, 10_000, 2000, 10, 90),
     ],
     "axes": [
         Entry(OURS, "Allocation-v0", 3, 50_000, 10_000, 100),

@@ -11,7 +11,7 @@ import torch
 
 from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.algorithm import Algorithm
-from vrcpi_torch.config import Config, CriticConfig, NeuralConfig, OracleConfig, TreeConfig
+from vrcpi_torch.config import Config, CriticConfig, TreeConfig
 from vrcpi_torch.config.by_space import AXES, IMAGES, REALS, SPACE_DEFAULTS
 from vrcpi_torch.data.states import UserEncoder
 from vrcpi_torch.envs.atari import with_atari_preset
@@ -19,7 +19,7 @@ from vrcpi_torch.envs.source import EnvSource
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.estimators.catalogue import build_estimator
-from vrcpi_torch.exploration.explorer import NEVER
+from vrcpi_torch.exploration.explorer import oracle_settings
 from vrcpi_torch.networks.placement import choose_device
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.oracles.catalogue import build_oracle, config_for
@@ -55,12 +55,6 @@ def counted(config: Config, count: int) -> Config:
         block = max(config.estimator.block * config.env.count // count, SHORTEST_BLOCK)
         config = config.with_defaults({**config.defaults, "estimator.block": block})
     return replace(config, env=replace(config.env, count=count))
-
-
-def _for_explorer(config: OracleConfig) -> NeuralConfig:
-    """A network that neither cools nor slows down, whatever the run's own oracle is."""
-    config = config if isinstance(config, NeuralConfig) else NeuralConfig()
-    return replace(config, lr=config.lr / 2, lr_halved_after=NEVER, tau_cools_over=NEVER)
 
 
 def _opened(
@@ -100,7 +94,7 @@ def assemble(
         format = envs.spaces.format.read_by(own_encoder or config.encoder)
         device = choose_device(config, format)
         format = format.on(device)
-        explorers = partial(build_oracle, _for_explorer(config.oracle), format)
+        explorers = partial(build_oracle, oracle_settings(config.oracle), format)
         algorithm = Algorithm(
             config.algo,
             envs,

@@ -59,6 +59,10 @@ class ActionKind(ABC):
         """The choices and the real axes."""
         return len(self)
 
+    @property
+    def has_reals(self) -> bool:
+        return self.encoded > len(self)
+
     @abstractmethod
     def encode(self, actions: Tensor) -> Tensor:
         """(N, encoded): each axis's choice one-hot, then the reals clipped."""

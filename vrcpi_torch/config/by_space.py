@@ -9,7 +9,7 @@ IMAGES = "images"
 SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
     REALS: {
         "env.count": 2,  # episodes are long, and each should begin with a newer policy
-        "algo.gamma": 0.992,
+        "algo.gamma": 0.994,
         "algo.eta": 0.3,
         "algo.lam": 0.005,
         "algo.floor": 0.002,
@@ -21,15 +21,15 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "estimator.rounds": 4,
         "estimator.lr": 3e-3,
         "estimator.lr_halved_after": 400,
-        "estimator.weight_decay": 0.12,
+        "estimator.weight_decay": 0.08,
         "estimator.momentum": 0.5,
-        "estimator.trace": 0.7,
+        "estimator.trace": 0.85,
         "estimator.foresight": 32,
-        "estimator.window": 8,
+        "estimator.window": 12,
         "estimator.recency": 1.2,
         "oracle.width": 96,
         "oracle.updates": 20,
-        "oracle.lr": 1.5e-3,
+        "oracle.lr": 1.8e-3,
         "oracle.lr_halved_after": 400,
         "oracle.weight_decay": 0.03,
         "oracle.momentum": 0.5,

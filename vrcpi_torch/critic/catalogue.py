@@ -55,7 +55,7 @@ def build_q(config: QFunctionConfig, format: StateFormat, rng: np.random.Generat
         return TableQ(network, optimiser(network.initial(rng)))
     joint = WithAction(encoder, kind)
     # Pixels change too much to be foreseen, and a choice does not reach the hidden layers.
-    helps = kind.layout.reals and not format.images
+    helps = kind.has_reals and not format.images
     foreseen = min(config.foresight, format.reals - format.remembered) if helps else 0
     outputs, precision = 1 + len(kind) + joint.interactions + foreseen, low_precision(format.device)
     network = build(joint, outputs=outputs, precision=precision)

@@ -72,7 +72,8 @@ class Counts(Resumable):
         self._laid_for = len(places)
 
     def _stored(self, places: Tensor) -> Array:
-        parts = places.split(READ_AT_ONCE // (1 + self._format.reals) + 1)
+        numbers = 1 + self._format.reals + AXES[-1] * len(self._format.code_sizes)
+        parts = places.split(READ_AT_ONCE // numbers + 1)
         inputs = (self._format.decode(self._replay.states(part)) for part in parts)
         return np.concatenate([self._projected(each) for each in inputs])
 

@@ -25,7 +25,8 @@ class Horizon(Resumable):
     @property
     def fixed(self) -> bool:
         """Longer episodes than γ's own horizon keep their discount, which keeps the noise down."""
-        return self._adapts and self._alike >= EVIDENCE and self._length * (1 - self._gamma) <= 1
+        short = self._length * (1 - self._gamma) < 1.001
+        return self._adapts and self._alike >= EVIDENCE and short
 
     @property
     def gamma(self) -> float:

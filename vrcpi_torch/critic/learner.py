@@ -51,7 +51,6 @@ class Critic(QFitter):
         self.q.scale.admit(steps.rewards, steps.terminated)
         self.q.moments.update(self.q.format.decode(steps.states).reals)
         self.bonus.observe(steps)
-        self.horizon.observe(steps)
         places = self.replay.add(steps)
         if counted or self.bonus.strength:
             self.counts.add(places)

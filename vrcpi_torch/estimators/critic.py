@@ -66,6 +66,7 @@ class CriticEstimator(Estimator):
             actor = following(policy, b, self.rng)
             outing = Outing(self.scout, actor, self.rng) if self.scout.is_out else None
             steps = Steps.joined(Collector(self.envs, outing or actor).block(self._config.block))
+            self.critic.horizon.observe(steps)
             places = self.critic.remember(steps, counted=outing is not None)
         with watch.timing("critic"):
             self._episodes = self.scout.review(steps, places, self.envs.take_finished(), outing)

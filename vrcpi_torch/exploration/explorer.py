@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from vrcpi_torch.actions.base import Choice, sample_rows
 from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
-from vrcpi_torch.config import AlgoConfig, CriticConfig
+from vrcpi_torch.config import AlgoConfig, CriticConfig, NeuralConfig, OracleConfig
 from vrcpi_torch.critic.catalogue import build_q
 from vrcpi_torch.critic.fitting import QFitter
 from vrcpi_torch.critic.horizon import Horizon
@@ -29,7 +29,9 @@ ETA, LAM, PRUNE = 0.4, 0.04, 0.05
 ROWS = 20_000
 OTHERS_WEIGHT = 0.1  # of the states that it did not reach itself
 PRIZE = 300  # what a reward above all earlier ones is worth, beside a usual state's rarity of 1
-NEVER = 10**9  # iterations. What is rare keeps changing, so its learning does not slow down.
+NEVER = 10**9  # iterations
+
+Settings = TypeVar("Settings", CriticConfig, NeuralConfig)
 
 
 class Fitter(PolicyClass, Protocol):
@@ -39,6 +41,17 @@ class Fitter(PolicyClass, Protocol):
 FitterMaker = Callable[[np.random.Generator], Fitter]
 
 
+def agile(config: Settings) -> Settings:
+    """What is rare keeps changing, so learning neither slows down nor averages."""
+    return replace(config, lr=config.lr / 2, lr_halved_after=NEVER, averaged_over=1)
+
+
+def oracle_settings(run: OracleConfig) -> NeuralConfig:
+    """A network that does not cool, whatever the run's own oracle is."""
+    config = run if isinstance(run, NeuralConfig) else NeuralConfig()
+    return replace(agile(config), tau=min(config.tau, NeuralConfig.tau), tau_cools_over=NEVER)
+
+
 class Explorer(Resumable):
     saved = ("_fitter", "_oracle", "_dataset", "_untried")
 
@@ -46,15 +59,14 @@ class Explorer(Resumable):
         self,
         critic: Critic,
         make_oracle: FitterMaker,
-        ceiling: float,
         algo: AlgoConfig,
         config: CriticConfig,
         rng: np.random.Generator,
     ) -> None:
-        """It shares the `critic`'s replay and counts. A reward above the `ceiling` is a prize."""
-        self._counts, self._ceiling, self._rng = critic.counts, ceiling, rng
+        """It shares the `critic`'s replay and counts."""
+        self._counts, self._ceiling, self._rng = critic.counts, 0.0, rng
         self._format = format = critic.q.format
-        config = replace(config, trace=1.0, lr=config.lr / 2, lr_halved_after=NEVER)
+        config = replace(agile(config), trace=1.0, advantage_trace=None)
         q, horizon = build_q(config, format, rng), Horizon(algo.gamma)
         q.moments = critic.q.moments
         self._fitter = QFitter(q, critic.replay, self._rewards, horizon, config, rng)
@@ -79,7 +91,9 @@ class Explorer(Resumable):
         if self._untried:
             self._untried.add(steps.states, steps.actions)
 
-    def improve(self) -> None:
+    def improve(self, ceiling: float) -> None:
+        """A reward above the `ceiling` is a prize."""
+        self._ceiling = ceiling
         self._fitter.fit(self.policy)
         self.policy = self.policy.mixed_with(self._oracle.fit(self._dataset), ETA, PRUNE)
 

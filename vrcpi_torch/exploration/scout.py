@@ -1,9 +1,10 @@
 """When an explorer plays in the policy's place.
 
-It leads some episodes for a while and then hands over, so it gives the policy the wide distribution
-of starts that the paper calls μ. The policy's own objective stays the task's.
+It leads some episodes, and now and then hands one over. So it gives the policy the wide
+distribution of starts that the paper calls μ. The policy's own objective stays the task's.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -54,13 +55,12 @@ class Outing:
 class Scout(Resumable):
     saved = (
         *("_stall", "share", "until", "usual_length"),
-        *("_led_returns", "_ceiling", "_prize_at", "_stalled_at", "_news_at", "_owed"),
+        *("_led_returns", "_ceiling", "_record", "_prize_at", "_stalled_at", "_news_at", "_owed"),
     )
 
     def __init__(
-        self, envs: Environments, critic: Critic, make_explorer: Callable[[float], Explorer] | None
+        self, envs: Environments, critic: Critic, make_explorer: Callable[[], Explorer] | None
     ) -> None:
-        """`make_explorer` takes the reward above which it has found a prize."""
         self._envs, self._critic, self._make_explorer = envs, critic, make_explorer
         self._stall = Stall(envs.spaces.actions)
         self.explorer: Explorer | None = None  # made when it is first needed
@@ -68,7 +68,7 @@ class Scout(Resumable):
         self.until = np.zeros(envs.count)  # the time up to which it leads each running episode
         self.usual_length = 100.0  # of an episode
         self._led_returns = np.zeros(2)  # their recent mean and mean square
-        self._ceiling = 0.0  # the largest reward before there was an explorer
+        self._ceiling = self._record = -math.inf  # the largest reward before this stall, and ever
         self._prize_at, self._stalled_at, self._news_at = -PROMISING, 0, 0  # steps
         self._owed = 0.0  # turns to learn
 
@@ -89,9 +89,11 @@ class Scout(Resumable):
         now, prizes = self._envs.steps, steps.rewards > self._ceiling
         returns = [episode.total_reward for episode in episodes]
         self._stall.observe(steps, returns, bool(self.explorer and prizes[~led].any()), now)
-        if self.explorer is None:
-            self._ceiling = max(self._ceiling, float(steps.rewards.max()))
-        elif outing:
+        self._record = max(self._record, float(steps.rewards.max()))
+        if not self.is_out:
+            # The best of costs alone is to pay none, which is no find.
+            self._ceiling = max(self._record, 0.0) if self._stall.blind else self._record
+        if self.explorer and outing:
             self.explorer.remember(steps, places, leading)
         self._set_share(now, bool(prizes.any()))
         return episodes
@@ -120,7 +122,7 @@ class Scout(Resumable):
         stalled = self._stall.holds(now)
         if not stalled:
             self._stalled_at = now
-        elif found_prize:
+        elif found_prize and self.share:
             self._prize_at = now
         if self.share and self._critic.counts.discovered:
             self._news_at = now
@@ -129,7 +131,7 @@ class Scout(Resumable):
             self.share = 0.0
             return
         if not self.share:  # long episodes would keep it waiting
-            self.explorer = self.explorer or self._make_explorer(self._ceiling)
+            self.explorer = self.explorer or self._make_explorer()
             self.until[::2] = np.inf
         self.share = (
             MOST_SHARE * PATIENCE / max(now - max(self._prize_at, self._stalled_at), PATIENCE)
@@ -143,7 +145,7 @@ class Scout(Resumable):
         if not (self.explorer and self._owed >= 1):
             return False
         self._owed -= 1
-        self.explorer.improve()
+        self.explorer.improve(self._ceiling)
         return not self._is_hopeful
 
     @property
@@ -156,5 +158,5 @@ class Scout(Resumable):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         if state["explorer"] and self._make_explorer:
-            self.explorer = self._make_explorer(self._ceiling)
+            self.explorer = self._make_explorer()
             self.explorer.load_state_dict(state["explorer"])

@@ -51,7 +51,8 @@ class Stall(Resumable):
     def _only_effort_counts(self, steps: Steps) -> bool:
         actions = self._kind.encode(torch.from_numpy(steps.actions)).double().numpy()
         too_few = len(actions) < 4 * actions.shape[1]  # so many terms would explain anything
-        if too_few or steps.rewards.max() > 0:
+        best, mean = steps.rewards.max(), steps.rewards.mean()
+        if too_few or not mean / 2 < best <= 0:  # where time costs too, ending is a gain to learn
             return False
         terms = np.hstack([actions, actions**2, abs(actions), np.ones((len(actions), 1))])
         misses = steps.rewards - terms @ np.linalg.lstsq(terms, steps.rewards)[0]

@@ -33,7 +33,7 @@ class InputMoments(Resumable):
         self._mean = torch.zeros(1, format.reals, dtype=torch.float64, device=format.device)
         self._variance = self._mean.clone()
         self._distance = self._mean.clone()  # the mean absolute deviation
-        self._damps = format.kind.encoded > format.actions and not format.images  # real actions
+        self._damps = format.kind.has_reals and not format.images
         self.scaling: Tensors = {"shift": self._mean.float(), "scale": self._mean.float()}
 
     def adopt(self, scaling: Tensors) -> None:
@@ -41,7 +41,7 @@ class InputMoments(Resumable):
         scale, self._batches = scaling["scale"].double(), int(scaling.get("batches", ADOPTED))
         variance = scaling.get("variance", torch.where(scale > 0, scale**-2, 0))
         self._mean, self._variance = scaling["shift"].double(), variance.double()
-        self._distance = GAUSSIAN * self._variance.sqrt()
+        self._distance = scaling.get("distance", self._variance.sqrt()).double()
 
     def update(self, reals: Tensor) -> None:
         self._batches += 1
@@ -66,9 +66,10 @@ class InputMoments(Resumable):
             self.scaling["scale"][summary] *= memory.emphasis(
                 self._variance[summary], self._batches
             )
+        if self._memory or self._damps:
             # What a run needs to go on from this scaling, which its `scale` no longer tells.
-            batches = reals.new_full((), self._batches)
-            self.scaling |= {"variance": self._variance.float(), "batches": batches}
+            self.scaling["batches"] = reals.new_full((), self._batches)
+            self.scaling |= {"variance": self._variance.float(), "distance": self._distance.float()}
 
 
 def _tame_moments(batch: Tensor, known_variance: Tensor) -> tuple[Tensor, Tensor]:

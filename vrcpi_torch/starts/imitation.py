@@ -39,7 +39,7 @@ def imitate(
     format, order = oracle.format, rng.permutation(len(steps.states))
     if isinstance(config, NeuralConfig):
         tau = 1 / (3 + math.log(format.kind.outputs))  # a sure action gets 95% or more
-        cools = 1 if format.kind.encoded > format.actions else 10**9  # only that narrows a Gaussian
+        cools = 1 if format.kind.has_reals else 10**9  # only that narrows a Gaussian
         oracle = build(replace(config, updates=UPDATES, tau=tau, tau_cools_over=cools))
     held = min(len(order) // 8, HELD_OUT[1])
     taught, tested = (order[held:], order[:held]) if held >= HELD_OUT[0] else (order, order)
