@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from benchmarks.untuned import SparseReward
 from gymnasium.wrappers import TransformObservation, TransformReward
 
+from benchmarks.own_tasks import SparseReward
 from benchmarks.presets import exact_return
 from tests import zoo
 from tests.support import PARTS, agent_for, assert_identical

@@ -4,7 +4,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
-from benchmarks import untuned
+from benchmarks import own_tasks
 from tests import zoo
 from tests.support import agent_for, environments, finite_environments, reference
 from vrcpi_torch import VRCPI, UsageError
@@ -89,6 +89,6 @@ def test_a_finite_environment_follows_its_mdp(batched):
     assert np.mean(returns) == pytest.approx(exact, abs=4 * np.std(returns) / np.sqrt(5000))
 
 
-@pytest.mark.parametrize("task", untuned.TASKS.values())
+@pytest.mark.parametrize("task", own_tasks.TASKS.values())
 def test_the_benchmarks_environments_pass_gymnasiums_check(task):
     check_env(task(), skip_render_check=True)

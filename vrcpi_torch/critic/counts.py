@@ -4,6 +4,7 @@ The coarse grid tells something where no state recurs, and the fine one tells si
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,11 +27,11 @@ READ_AT_ONCE = 2**21  # numbers, to bound the memory
 class Counts(Resumable):
     """The grids follow the inputs' scale: they are laid anew whenever the replay has doubled."""
 
-    saved = ("_table", "_scaling", "_widths", "_laid_for", "discovered")
+    saved = ("_scaling", "_widths", "_laid_for", "discovered")
 
     def __init__(self, format: StateFormat, replay: Replay, moments: InputMoments) -> None:
         self._format, self._replay, self._moments = format, replay, moments
-        self._table = np.zeros(0, np.int32)
+        self._table = np.zeros(SLOTS, np.int32)
         self._scaling: Tensors = {}
         self._widths = np.ones(AXES[-1])
         self._laid_for = 0  # so many states, or 0 while steps go uncounted
@@ -39,9 +40,19 @@ class Counts(Resumable):
     def home(self) -> torch.device:
         return self._format.device
 
+    def state_dict(self) -> dict[str, Any]:
+        used = np.flatnonzero(self._table if self._laid_for else [])
+        return super().state_dict() | {
+            "used": torch.tensor(np.stack([used, self._table[used]])).int()
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._table = np.bincount(*state["used"].numpy(), minlength=SLOTS).astype(np.int32)
+
     def skip(self) -> None:
         """Some steps go uncounted, since nothing asks for counts now."""
-        self._table, self._laid_for = self._table[:0], 0
+        self._laid_for = 0
 
     def add(self, places: Tensor) -> None:
         """Count the states in these new places of the replay."""
