@@ -66,15 +66,15 @@ def commands() -> list[Row]:
         for seed in SEEDS:
             ours = python("train.py", "env=CartPole", f"seed={seed}", f"run_dir={folder}/{seed}")
             pairs.append((ours, python("-c", PPO.format(seed))))
-        names = "`vrcpi train env=CartPole`", "A script that trains SB3's PPO until it has solved"
+        names = "vrcpi train env=CartPole", "A script that trains SB3's PPO until it has solved"
         rows += ([name, shown(x)] for name, x in zip(names, np.median(pairs, 0), strict=True))
-        rows.append(["`import torch` alone", shown(python("-c", "import torch"))])
+        rows.append(["import torch alone", shown(python("-c", "import torch"))])
         workloads.write_logs(Path(folder) / "million.npz", 10**6)
         for number, command in enumerate(COMMANDS):
             words = command.format(folder).split()
             if words[0] == "train" and "run_dir" not in command:
                 words.append(f"run_dir={folder}/other-{number}")
-            name = f"`vrcpi {command.format('runs')}`"
+            name = f"vrcpi {command.format('runs')}"
             rows.append([name, shown(python("-m", "vrcpi_torch", *words))])
     return rows
 
