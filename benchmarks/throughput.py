@@ -30,9 +30,11 @@ def ppo_rate(task: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
-    workers, rows = parser.parse_args().workers, list[list[Cell]]()
+    parser.add_argument("--seeds", type=int, default=5)
+    arguments, rows = parser.parse_args(), list[list[Cell]]()
+    workers, seeds = arguments.workers, SEEDS[: arguments.seeds]
     for task in TASKS:
-        jobs: list[ledger.Job] = [{"task": task, "seed": seed} for seed in SEEDS[:5]]
+        jobs: list[ledger.Job] = [{"task": task, "seed": seed} for seed in seeds]
         runs = ledger.measure("throughput", run_fast, jobs, workers)
         [theirs] = ledger.measure("throughput", ppo_rate, [{"task": task}], workers)
         ours = np.median([points[-1][0] / points[-1][1] for points in runs])

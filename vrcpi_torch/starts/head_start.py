@@ -48,9 +48,8 @@ def saved_policy(
     require_trusted(old, config.trust or user_names(config, **parts), **parts)
     oracle = oracle if old.oracle.name == config.oracle.name else None
     policy = Policy.restored(record, oracle, encoder if old.encoder == config.encoder else None)
-    critic = (
-        record["learner"]["algorithm"]["estimator"].get("critic") if "learner" in record else None
-    )
+    estimator = record["learner"]["algorithm"]["estimator"] if "learner" in record else {}
+    critic = estimator.get("critic")
     return Saved(policy, critic["q"] if critic else None)
 
 
@@ -78,12 +77,11 @@ def give_head_start(
                 f"The actions in {config.data} look random, so the run does not imitate them.",
                 stacklevel=2,
             )
-    if logged or not (
-        saved and q and critic and _agree(saved, config, envs, ()) and _fits(q, critic)
-    ):
-        q = None
     if first.components:
-        algorithm.begin_with(first, Anchor(first, from_logs=not saved, critic=q))
+        inherits = saved and not logged and _agree(saved, config, envs, ()) and _fits(q, critic)
+        algorithm.begin_with(
+            first, Anchor(first, from_logs=not saved, critic=q if inherits else None)
+        )
     if logged and critic:
         _feed(critic, logged, first, envs.count)
 
@@ -113,7 +111,9 @@ def _agree(saved: Policy, config: Config, envs: Environments, settings: tuple[st
     return traits(saved.spaces, saved.config) == traits(envs.spaces, config)
 
 
-def _fits(q: dict[str, Any], critic: Critic) -> bool:
+def _fits(q: dict[str, Any] | None, critic: Critic | None) -> bool:
+    if q is None or critic is None:
+        return False
     old, new = q["optimiser"]["parameters"], critic.q.optimiser.parameters
     return old.keys() == new.keys() and all(old[name].shape == new[name].shape for name in new)
 
