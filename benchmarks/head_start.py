@@ -152,7 +152,10 @@ def races() -> Table:
             f"{median(each):,.0f} ({min(each):,.0f} to {max(each):,.0f})".replace("inf", "never")
             for each in (fresh, helped)
         ]
-        rows.append([name, *shown, f"{median(helped) / median(fresh):.2f}"])
+        bound = "under " * (median(fresh) > task.budget)
+        rows.append(
+            [name, *shown, f"{bound}{median(helped) / min(median(fresh), task.budget):.2f}"]
+        )
     return Table(["task", "fresh start", "head start", "ratio"], rows)
 
 
