@@ -84,7 +84,8 @@ class Scout(Resumable):
         if outing:
             leading, led = np.concatenate(outing.leading), np.concatenate(outing.led)
             self.until = outing.until
-            self._owed += 1 if self._is_hopeful else min(float(leading.mean()), MOST_SHARE)
+            fair = min(float(leading.mean()), MOST_SHARE)
+            self._owed += self.share / MOST_SHARE if self._is_hopeful else fair
         episodes = self._own(episodes, led[steps.terminated | steps.truncated])
         now, prizes = self._envs.steps, steps.rewards > self._ceiling
         returns = [episode.total_reward for episode in episodes]

@@ -15,7 +15,7 @@ GRACE = 4096  # steps
 class Stall(Resumable):
     """It has stalled once its returns have stood still for as long as they took to get there.
 
-    It has from the start, where all rewards are costs that the action alone decides.
+    It has from the start, where all rewards are costs of effort: it would only learn to rest.
     """
 
     saved = ("_returns", "_period_began", "_first", "best", "improved_at", "blind")
@@ -49,11 +49,15 @@ class Stall(Resumable):
         self._returns, self._period_began = np.zeros(3), now
 
     def _only_effort_counts(self, steps: Steps) -> bool:
-        actions = self._kind.encode(torch.from_numpy(steps.actions)).double().numpy()
-        too_few = len(actions) < 4 * actions.shape[1]  # so many terms would explain anything
-        best, mean = steps.rewards.max(), steps.rewards.mean()
-        if too_few or not mean / 2 < best <= 0:  # where time costs too, ending is a gain to learn
+        """Random actions often cost nothing, or else they alone decide the cost."""
+        rewards = steps.rewards
+        if not rewards.mean() / 2 < rewards.max() <= 0:  # where time costs too, ending is a gain
             return False
+        if 0.25 < np.mean(rewards == 0) < 0.75:
+            return True
+        actions = self._kind.encode(torch.from_numpy(steps.actions)).double().numpy()
         terms = np.hstack([actions, actions**2, abs(actions), np.ones((len(actions), 1))])
-        misses = steps.rewards - terms @ np.linalg.lstsq(terms, steps.rewards)[0]
-        return bool(np.ptp(steps.rewards) and misses.std() < 1e-3 * steps.rewards.std())
+        if len(terms) < terms.shape[1] * 4 / 3:  # so many terms would explain anything
+            return False
+        misses = rewards - terms @ np.linalg.lstsq(terms, rewards)[0]
+        return bool(misses.std() < 1e-3 * rewards.std())
