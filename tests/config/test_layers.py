@@ -79,7 +79,8 @@ def test_the_same_command_continues_a_run_whose_spaces_chose_defaults(monkeypatc
     saved = Config.from_dict(asked.with_defaults(BOX).to_dict())
     assert frozen_changes(saved, asked) == []
     assert continued(saved, replace(asked, steps=9)) == replace(saved, steps=9)
-    assert frozen_changes(saved, asked.with_values({"algo.gamma": 0.995})) == ["algo.gamma"]
+    changes = frozen_changes(saved, asked.with_values({"algo.gamma": 0.995}))
+    assert changes == ["algo.gamma", "estimator.finite_horizon"]
     assert frozen_changes(saved.with_values({"algo.eta": 0.5}), asked) == ["algo.eta"]
 
 

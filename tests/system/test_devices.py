@@ -14,6 +14,7 @@ from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.networks import graphs
 from vrcpi_torch.system import devices
+from vrcpi_torch.system.precision import low_precision
 from vrcpi_torch.tools.certificate import certify
 from vrcpi_torch.tools.export import export
 from vrcpi_torch.tools.truth import Truth
@@ -73,8 +74,16 @@ def observations_of(agent):
     return format.unpack(agent.envs.states)[0].reshape(-1, *format.leaves[0].shape)
 
 
+@pytest.fixture
+def without_bfloat16(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    low_precision.cache_clear()
+    yield
+    low_precision.cache_clear()
+
+
 @pytest.mark.parametrize(("env", "values"), LEARNERS.values(), ids=LEARNERS)
-def test_a_second_device_learns_what_the_cpu_does(env, values, simulated):
+def test_a_second_device_learns_what_the_cpu_does(env, values, simulated, without_bfloat16):
     here, there = (iterated(agent_for(env, values, device=d), 4) for d in ("cpu", "cuda"))
     assert there.algorithm.dataset.sample(1, np.random.default_rng(0)).gains.device == DEVICE
     assert_identical(here.record()["learner"], there.record()["learner"])

@@ -1,6 +1,6 @@
 """Moving Q towards Q^{π_t}, in rounds of fresh targets from replayed steps."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from functools import partial
 from typing import ClassVar, NamedTuple
 
@@ -26,8 +26,6 @@ SCALE_RATE = 0.2  # at which the outputs' scales follow the targets'
 UNTAUGHT = 3  # fits, in which V's differences say nothing yet
 NOISE_DECAY = 0.6  # the weight decay that is added where the targets are all noise
 
-Pay = Callable[[Windows, Inputs], Tensor]  # each step's reward in Q's unit, given its state too
-
 
 class Examples(NamedTuple):
     inputs: Inputs  # standardised
@@ -39,21 +37,24 @@ class Examples(NamedTuple):
     changes: Tensor  # of the inputs that Q foresees
 
 
-class QFitter(Resumable):
+class QFitter(Resumable, ABC):
     saved: ClassVar[tuple[str, ...]] = ("q", "noise", "_fits")
 
     def __init__(
         self,
         q: QFunction,
         replay: Replay,
-        pay: Pay,
         horizon: Horizon,
         config: QFunctionConfig,
         rng: np.random.Generator,
     ) -> None:
         self.q, self.replay, self.horizon, self.noise = q, replay, horizon, Noise()
-        self._pay, self._config, self._rng = pay, config, rng
+        self._config, self._rng = config, rng
         self._fits = 0
+
+    @abstractmethod
+    def rewards(self, windows: Windows, inputs: Inputs) -> Tensor:
+        """Each step's reward in Q's unit. `inputs` are the windows' states."""
 
     @property
     def trace(self) -> float:
@@ -89,7 +90,7 @@ class QFitter(Resumable):
         shape, actions = windows.acted.shape, windows.actions.flatten(0, 1)
         inputs = q.format.decode(windows.states.flatten(0, 1))
         pi = policy.estimate(inputs, COMPONENTS_DRAWN, rng)
-        windows = windows._replace(rewards=self._pay(windows, inputs))
+        windows = windows._replace(rewards=self.rewards(windows, inputs))
         inputs = q.standardised(inputs)
         reading = q.read(inputs, actions, pi, rng)
         by_time = Reading(*(column.view(shape) for column in reading))

@@ -35,7 +35,7 @@ class Critic(QFitter):
         config: QFunctionConfig,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(q, replay, self._rewards, horizon, config, rng)
+        super().__init__(q, replay, horizon, config, rng)
         self.bonus, self.counts = bonus, Counts(q.format, replay, q.moments)
 
     def adopt(self, q: dict[str, Any], age: int) -> None:
@@ -62,7 +62,7 @@ class Critic(QFitter):
         """While rewards are rare, each looks like noise, and is all there is to learn from."""
         return super()._measures_noise() and not self.bonus.strength
 
-    def _rewards(self, windows: Windows, inputs: Inputs) -> Tensor:
+    def rewards(self, windows: Windows, inputs: Inputs) -> Tensor:
         scale = self.q.scale
         rewards = (scale.believed(windows.rewards, windows.terminated) / scale.unit).float()
         if self.bonus.strength:

@@ -52,6 +52,28 @@ def oracle_settings(run: OracleConfig) -> NeuralConfig:
     return replace(agile(config), tau=min(config.tau, NeuralConfig.tau), tau_cools_over=NEVER)
 
 
+class NoveltyCritic(QFitter):
+    """It shares the task's critic's replay, counts and input moments."""
+
+    def __init__(
+        self, critic: Critic, gamma: float, config: CriticConfig, rng: np.random.Generator
+    ) -> None:
+        config = replace(agile(config), trace=1.0, advantage_trace=None)
+        q = build_q(config, critic.q.format, rng)
+        q.moments = critic.q.moments
+        super().__init__(q, critic.replay, Horizon(gamma), config, rng)
+        self._counts, self.ceiling = critic.counts, 0.0  # a reward above it is a prize
+
+    def rewards(self, windows: Windows, inputs: Inputs) -> Tensor:
+        """Their mean is near 0, so that an explorer neither seeks nor shuns an episode's end."""
+        next_rarity = self._counts.rarity(inputs, windows.acted).roll(-1, 0)
+        return next_rarity - 1 + PRIZE * (windows.rewards > self.ceiling)
+
+    def label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
+        inputs = self.q.format.decode(self.replay.states(fields["places"]))
+        return inputs, self.q.labels(inputs)
+
+
 class Explorer(Resumable):
     saved = ("_fitter", "_oracle", "_dataset", "_untried")
 
@@ -63,16 +85,11 @@ class Explorer(Resumable):
         config: CriticConfig,
         rng: np.random.Generator,
     ) -> None:
-        """It shares the `critic`'s replay and counts."""
-        self._counts, self._ceiling, self._rng = critic.counts, 0.0, rng
-        self._format = format = critic.q.format
-        config = replace(agile(config), trace=1.0, advantage_trace=None)
-        q, horizon = build_q(config, format, rng), Horizon(algo.gamma)
-        q.moments = critic.q.moments
-        self._fitter = QFitter(q, critic.replay, self._rewards, horizon, config, rng)
+        self._rng, format = rng, critic.q.format
+        self._fitter = own = NoveltyCritic(critic, algo.gamma, config, rng)
         self._oracle = make_oracle(rng)
         self.policy = Mixture.uniform(self._oracle, algo.floor)
-        self._dataset = Dataset(ROWS, {"places": ((), "int64")}, self._label, format, q.reader)
+        self._dataset = Dataset(ROWS, {"places": ((), "int64")}, own.label, format, own.q.reader)
         self._untried = Untried(format.on(HOST)) if isinstance(format.kind, Table) else None
 
     def draw(self, states: Array) -> Choice:
@@ -93,18 +110,9 @@ class Explorer(Resumable):
 
     def improve(self, ceiling: float) -> None:
         """A reward above the `ceiling` is a prize."""
-        self._ceiling = ceiling
+        self._fitter.ceiling = ceiling
         self._fitter.fit(self.policy)
         self.policy = self.policy.mixed_with(self._oracle.fit(self._dataset), ETA, PRUNE)
-
-    def _rewards(self, windows: Windows, inputs: Inputs) -> Tensor:
-        """Their mean is near 0, so that it neither seeks nor shuns an episode's end."""
-        next_rarity = self._counts.rarity(inputs, windows.acted).roll(-1, 0)
-        return next_rarity - 1 + PRIZE * (windows.rewards > self._ceiling)
-
-    def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
-        inputs = self._format.decode(self._fitter.replay.states(fields["places"]))
-        return inputs, self._fitter.q.labels(inputs)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"policy": self.policy.state_dict()}

@@ -114,7 +114,7 @@ def _student(dataset: Dataset, kind: str, depth: int, rng: np.random.Generator) 
     if kind == "tree":
         return TreeConfig(depth=depth, rows=len(dataset), leaf_rows=4)
     if dataset.q is not None:
-        return replace(STUDENT, tau_cools_over=1)  # which narrows the Gaussians
+        return replace(STUDENT, tau=0.01, tau_cools_over=1)  # which narrows the Gaussians
     # With gains ln π and an entropy term of 1, the best answer is π.
     inputs, gains, _ = dataset.sample(8192, rng)
     return replace(STUDENT, tau=1 / max(float(gain_unit(gains, inputs.masks)), 1e-6))
