@@ -14,7 +14,6 @@ from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.networks import graphs
 from vrcpi_torch.system import devices
-from vrcpi_torch.system.precision import low_precision
 from vrcpi_torch.tools.certificate import certify
 from vrcpi_torch.tools.export import export
 from vrcpi_torch.tools.truth import Truth
@@ -72,14 +71,6 @@ def distributions(policy, states):
 def observations_of(agent):
     format = agent.envs.spaces.format
     return format.unpack(agent.envs.states)[0].reshape(-1, *format.leaves[0].shape)
-
-
-@pytest.fixture
-def without_bfloat16(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
-    low_precision.cache_clear()
-    yield
-    low_precision.cache_clear()
 
 
 @pytest.mark.parametrize(("env", "values"), LEARNERS.values(), ids=LEARNERS)
