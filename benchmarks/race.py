@@ -62,15 +62,17 @@ def race_table(curves: Sequence[Curve]) -> Table:
 
 
 def headline_table(race: Table) -> Table:
-    """Each task of `race_table`, with our figures beside those of its fastest peer."""
+    """Each task of `race_table`, beside the peers that need the fewest steps and the least time."""
     rows: list[list[Cell]] = []
     for task, lines in itertools.groupby(race.rows, lambda row: row[0]):
         ours, *peers = lines
-        fastest = min(peers, key=lambda row: cast(float, row[4]), default=[None] * 5)
-        rows.append([task, *ours[3:5], fastest[1], *fastest[3:5]])
-    return Table(
-        ["task", "our steps", "our seconds", "fastest peer", "its steps", "its seconds"], rows
-    )
+        row = [task, *ours[3:5]]
+        for column in (3, 4):
+            best = min(peers, key=lambda peer: cast(float, peer[column]), default=[None] * 5)
+            row += [best[1], best[column]]
+        rows.append(row)
+    ours_and_theirs = "our steps", "our seconds", "most frugal peer", "its steps", "fastest peer"
+    return Table(["task", *ours_and_theirs, "its seconds"], rows)
 
 
 def steadiness_table(runs: Sequence[tuple[Curve, float]]) -> Table:

@@ -1,9 +1,6 @@
-from functools import cache
-
 import torch
 
 
-@cache
 def low_precision(device: torch.device) -> torch.dtype:
     """For large products while learning. A processor without bfloat16 would emulate it slowly."""
     features = torch.cpu.get_capabilities()
