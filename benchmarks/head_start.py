@@ -152,10 +152,9 @@ def races() -> Table:
             f"{median(each):,.0f} ({min(each):,.0f} to {max(each):,.0f})".replace("inf", "never")
             for each in (fresh, helped)
         ]
-        bound = "under " * (median(fresh) > task.budget)
-        rows.append(
-            [name, *shown, f"{bound}{median(helped) / min(median(fresh), task.budget):.2f}"]
-        )
+        latest = task.budget - task.interval  # a later solve could not be confirmed
+        ratio = median(helped) / min(median(fresh), latest)
+        rows.append([name, *shown, f"{'under ' * (median(fresh) > latest)}{ratio:.2f}"])
     return Table(["task", "fresh start", "head start", "ratio"], rows)
 
 
