@@ -39,6 +39,7 @@ def box(*shape):
         (spaces.Box(0, 255, (7, 7), np.uint8), []),
         (box(7, 7, 3), []),
         (box(100), []),
+        (spaces.Box(-np.inf, np.inf, (8, 17)), []),
         (spaces.MultiDiscrete(np.full((8, 8), 3)), []),
         (spaces.Box(0, np.tile(np.arange(1, 9, dtype=np.float32), (8, 1))), []),
     ],

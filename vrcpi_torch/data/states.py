@@ -60,8 +60,9 @@ class Leaf:
         return starts, (starts + (np.array(self.sizes) - 1)).astype(self.dtype)
 
     def image(self, start: int = 0) -> Image | None:
-        """Two axes whose entries have bounds of their own are a table, as of stacked vectors."""
-        is_table = len(self.shape) == 2 and self.box and len(self.box[1] + self.box[2]) > 2
+        """Two axes without one finite pair of bounds are a table, as of stacked vectors."""
+        bounds = self.box[1] + self.box[2] if self.box else ()
+        is_table = len(self.shape) == 2 and (len(bounds) > 2 or not np.isfinite(bounds).all())
         dtype = self.box[0] if self.box else self.dtype
         return None if self.sizes or is_table else Image.of(self.shape, start, dtype)
 
