@@ -26,7 +26,7 @@ LEAD = 8  # the mean length of a lead, in lengths of an episode
 RATE = 0.1  # of the averages over episodes
 PROMISING = 20_000  # steps after a prize
 PATIENCE = 100_000  # steps without a prize, after which the share falls as 1/steps
-EXHAUSTED = 20_000  # steps without a new cell, after which nothing is unknown
+EXHAUSTED = 20_000  # steps more without a new cell than with them, after which none is left
 
 
 class Outing:
@@ -127,7 +127,8 @@ class Scout(Resumable):
             self._prize_at = now
         if self.share and self._critic.counts.discovered:
             self._news_at = now
-        exhausted = now - max(self._news_at, self._prize_at, self._stalled_at) > EXHAUSTED
+        latest = max(self._news_at, self._prize_at, self._stalled_at)
+        exhausted = now - latest > EXHAUSTED + latest - self._stalled_at
         if not (self._make_explorer and stalled) or exhausted:
             self.share = 0.0
             return
