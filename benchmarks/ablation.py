@@ -1,91 +1,115 @@
-"""What the variance reduction and the bonus are worth, by the referee's rules."""
+"""What each half of the Hessian term is worth with the `critic` estimator.
+
+The tables show everything on record, also from earlier calls with other tasks, arms or seeds.
+"""
 
 import argparse
-from collections.abc import Sequence
-from typing import Any, NamedTuple, SupportsFloat
+import itertools
+from collections import defaultdict
+from typing import NamedTuple
 
-import gymnasium
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from benchmarks import ledger
-from benchmarks.race import SEEDS, run_ours
+from benchmarks.race import run_ours
 from benchmarks.referee import TASKS, as_curve
-from vrcpi_torch.arrays import Array
-from vrcpi_torch.config import AlgoConfig
-from vrcpi_torch.report.statistics import Estimate, bootstrap, interquartile_mean
+from vrcpi_torch import Oracle, make_agent
+from vrcpi_torch.arrays import Tensors
+from vrcpi_torch.data.dataset import Dataset
+from vrcpi_torch.data.states import Inputs
+from vrcpi_torch.evaluation import evaluate
+from vrcpi_torch.oracles.base import greedy
+from vrcpi_torch.report.statistics import bootstrap, interquartile_mean
 from vrcpi_torch.report.tables import Cell, Table
 
-ALGOS = ("algo=vrcpi", "algo=momentum", "algo=cpi")
-NO_BONUS = "estimator.curiosity=0"
-TUNING_SEEDS = range(1000, 1003)
-
-
-class NoisyRewards(gymnasium.RewardWrapper[Any, Any]):
-    def reward(self, reward: SupportsFloat) -> float:
-        return float(reward) + self.np_random.standard_normal()
-
-
-class Condition(NamedTuple):
-    tasks: Sequence[str]
-    eta: float  # each algorithm chooses from half of it, it, and twice it
-    words: str = ""
-
-
-CONDITIONS = {
-    "defaults": Condition(list(TASKS), AlgoConfig.eta),
-    "small batches": Condition(
-        ["CartPole", "Acrobot"],
-        AlgoConfig.eta / 4,
-        "estimator.block=4 estimator.updates=4 estimator.rounds=1 estimator.lr_halved_after=640 "
-        "algo.lam=0.02 oracle.updates=1 oracle.lr_halved_after=960 oracle.tau_cools_over=1600",
-    ),
-    "noisy rewards": Condition(
-        ["CartPole", "Acrobot"], AlgoConfig.eta, "env.wrappers=[benchmarks.ablation:NoisyRewards]"
-    ),
+FIRST_SEED = 700
+LOOKS, EPISODES = 4, 8  # evaluations in a run, and episodes in each
+ARMS = {
+    "shrunk": "algo=vrcpi",
+    "clipped": "algo=vrcpi algo.shrink=false",
+    "momentum": "algo=momentum",
+    "fixed labels": "algo=momentum estimator.relabel=false",
+    "CPI": "algo=cpi",
 }
 
 
-def run(words: str, task: str, seed: int) -> float:
-    """Thousands of steps to solve, or the budget."""
-    points, _ = run_ours(task, seed, words.split(), whole=False)
-    return min(as_curve(task, words, seed, points).solved_at[0], TASKS[task].budget) / 1000
+class Scored(NamedTuple):
+    words: str
+    steps: int
 
 
-def measured(words: str, tasks: Sequence[str], seeds: range, workers: int) -> Array:
-    jobs = [{"words": words, "task": task, "seed": seed} for task in tasks for seed in seeds]
-    return np.reshape(ledger.measure("ablation", run, jobs, workers), (len(tasks), len(seeds)))
+SCORED = {
+    "CartPole, trees of depth 2": Scored("env=CartPole oracle=tree oracle.depth=2", 6144),
+    "Acrobot, trees of depth 3": Scored("env=Acrobot oracle=tree oracle.depth=3", 8192),
+    "CartPole, linear": Scored("env=CartPole oracle=benchmarks.ablation:Linear", 4096),
+    "CartPole, no velocities": Scored("env=popgym:popgym-PositionOnlyCartPoleEasy-v0", 6144),
+    "Hopper": Scored("env=Hopper", 10_240),
+}
 
 
-def tuned_eta(algo: str, condition: Condition, workers: int) -> float:
-    def log_steps(eta: float) -> float:
-        words = f"{condition.words} {algo} algo.eta={eta}"
-        return float(np.log(measured(words, condition.tasks, TUNING_SEEDS, workers)).mean())
+class Linear(Oracle):
+    """Greedy for the gains' least-squares fit."""
 
-    return min((condition.eta * factor for factor in (1, 0.5, 2)), key=log_steps)
+    def fit(self, dataset: Dataset) -> Tensors:
+        inputs, gains, _ = dataset.sample(1024, self.rng)
+        return {"weights": torch.linalg.lstsq(_with_ones(inputs), gains, driver="gelsd").solution}
+
+    def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
+        return greedy(_with_ones(inputs) @ policy["weights"], inputs.masks)
 
 
-def rows_of(name: str, workers: int) -> list[list[Cell]]:
-    condition = CONDITIONS[name]
-    etas = [tuned_eta(algo, condition, workers) for algo in ALGOS]
-    variants = [f"{algo} algo.eta={eta}" for algo, eta in zip(ALGOS, etas, strict=True)]
-    variants += [f"{variants[0]} {NO_BONUS}"] * (name == "defaults")
-    columns = [
-        measured(f"{condition.words} {variant}", condition.tasks, SEEDS, workers)
-        for variant in variants
-    ]
-    rows: list[list[Cell]] = [[f"With {name}:", *(f"η = {eta:g}" for eta in etas)]]
-    for task, *cells in zip(condition.tasks, *columns, strict=True):
-        estimates = (Estimate(*np.round(bootstrap(interquartile_mean, [c]), 1)) for c in cells)
-        rows.append([task, *estimates])
-    return [row + [None] * (2 + len(ALGOS) - len(row)) for row in rows]
+def _with_ones(inputs: Inputs) -> Tensor:
+    return F.pad(inputs.reals, (0, 1), value=1.0)
+
+
+def run(task: str, arm: str, seed: int) -> float:
+    """For the race's tasks, thousands of steps to solve, or the budget. Else the mean score."""
+    if task in TASKS:
+        points, _ = run_ours(task, seed, ARMS[arm].split(), whole=False)
+        return min(as_curve(task, arm, seed, points).solved_at[0], TASKS[task].budget) / 1000
+    words, steps = SCORED[task]
+    agent = make_agent(*f"{words} {ARMS[arm]} seed={seed}".split())
+    policies = (agent.learn(steps / LOOKS).policy for _ in range(LOOKS))
+    return float(np.mean([evaluate(p, None, EPISODES, seed, True).score for p in policies]))
+
+
+def report() -> None:
+    results = defaultdict(list)
+    for job, result in ledger.recorded("ablation"):
+        results[job["task"], job["arm"]].append(result)
+
+    def cell(task: str, arm: str) -> Cell:
+        if not (runs := results[task, arm]):
+            return None
+        estimate = bootstrap(interquartile_mean, [np.array(runs)])
+        return "{:.3g} ({:.3g} to {:.3g})".format(*estimate)
+
+    for name, tasks in {"ablation steps": [*TASKS], "ablation scores": [*SCORED]}.items():
+        rows: list[list[Cell]] = [
+            [task, len(results[task, "shrunk"]), *(cell(task, arm) for arm in ARMS)]
+            for task in tasks
+        ]
+        ledger.publish("rates.md", name, Table(["task", "seeds", *ARMS], rows).markdown())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
-    workers = parser.parse_args().workers
-    rows = [row for name in CONDITIONS for row in rows_of(name, workers)]
-    ledger.publish("benchmarks.md", "ablation", Table(["", *ALGOS, NO_BONUS], rows).markdown())
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--tasks", nargs="+", default=[*TASKS, *SCORED], choices=[*TASKS, *SCORED])
+    parser.add_argument("--arms", nargs="+", default=list(ARMS), choices=ARMS)
+    arguments = parser.parse_args()
+    seeds = range(FIRST_SEED, FIRST_SEED + arguments.seeds)
+    jobs: list[ledger.Job] = [
+        {"task": task, "arm": arm, "seed": seed}
+        for seed, task, arm in itertools.product(seeds, arguments.tasks, arguments.arms)
+        if (task, arm) != ("Hopper", "fixed labels")  # those need a table of actions
+    ]
+    ledger.measure("ablation", run, jobs, arguments.workers)
+    report()
 
 
 if __name__ == "__main__":

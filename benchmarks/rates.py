@@ -1,161 +1,161 @@
-"""The true gap against episodes, for CPI, momentum and VR-CPI with both unbiased estimators.
+"""The true gap against episodes, for CPI, momentum, and the Hessian term in full and shrunk.
 
-Every method gets the same tuning: random settings with one seed each, read by a quadratic
-regression, whose best point for each budget is then run on fresh seeds.
+Each method is tuned one setting at a time, and then run on fresh MDPs.
 """
 
 import argparse
 import itertools
-from typing import Any
+import math
 
 import numpy as np
 
 from benchmarks import ledger
-from vrcpi_torch import VRCPI, Config
+from benchmarks.rate_runs import FAMILIES, SHARES, STUDIES, run
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.report import figures
 from vrcpi_torch.report.statistics import Estimate, bootstrap
 from vrcpi_torch.report.tables import Cell, Table
-from vrcpi_torch.theory import families
-from vrcpi_torch.theory.mdp import FiniteMDP
-from vrcpi_torch.tools.truth import Truth
 
-GAMMA, FLOOR = 0.8, 0.1
-FAMILIES = ("Garnet", "lock", "corridor")
-ALGOS = ("cpi", "momentum", "vrcpi")
-BUDGETS = {"paper": [10**3, 10**4, 10**5, 10**6], "trajectory": [10**2, 10**3, 10**4, 10**5]}
-TRIALS = (24, 24, 16, 6)  # for each of those budgets
-SEEDS = range(100, 110)
-# The logarithms of: iterations; η's share of the schedule; and the schedule's length for λ.
-BOX = np.log([(8, 256), (0.1, 3), (1 / 8, 32)])
-SMALLEST_GAP = 1e-6  # below it, float32 probabilities decide
+ALIASED = ("corridor", "aliased Garnet")
+METHODS = ("CPI", "momentum", "full", "shrunk")
+FIRST_SEED, TUNING_SEED, FINAL_SEED = 700, 1000, 1100
+# η_t is about a step times (1 + ln t)/t. Tuning begins with the first. Where π* is deterministic,
+# larger steps are better.
+STEPS = {name: (0.4, 0.15, 1.0) if name in ALIASED else (1.0, 0.4, 2.5) for name in FAMILIES}
+LENGTHS = (1 / 4, 1, 4, 16)  # the same for λ_t
+PANELS = [(name, family) for name, study in STUDIES.items() for family in study.families]
+Case = tuple[str, str, str]  # a study, a family and a method
 
 
-def make_mdp(family: str, seed: int) -> FiniteMDP:
-    if family == "Garnet":
-        return families.garnet(seed=seed)
-    if family == "corridor":
-        return families.aliased_corridor(4)
-    return families.combination_lock(length=10, actions=4, seed=seed).but(mu=np.full(10, 0.1))
+def trial(job: ledger.Job, final: bool) -> ledger.Job:
+    plan = STUDIES[job["study"]]
+    seed, count = (FINAL_SEED, plan.final_on) if final else (TUNING_SEED, plan.tuned_on)
+    share = 1 if job["method"] == "CPI" else plan.tuned_for
+    return job | {"seed": seed, "count": count, "share": share}
 
 
-def run(family: str, estimator: str, algo: str, budget: int, point: list[float], seed: int) -> Any:
-    """The local and the global gap after at most `budget` episodes."""
-    iterations, step, length = np.exp(point)
-    cost = 2 if (estimator, algo) == ("paper", "vrcpi") else 1  # an H-sample is an episode too
-    batch = max(1, round(budget / iterations / cost))
-    warmup = max(1.0, length)
-    sizes = {"samples": batch} if estimator == "paper" else {"episodes": batch, "critic": False}
-    config = Config.from_dict(
-        {
-            "seed": seed,
-            "env": {"count": min(batch, 20_000), "restart_options": {"start": "mu"}},
-            "estimator": {"name": estimator, **sizes},
-            "oracle": {"name": "tabular"},
-            "algo": {
-                **{"gamma": GAMMA, "floor": FLOOR, "prune": 0, "hessian": algo == "vrcpi"},
-                **{"schedule": "global", "warmup": warmup, "eta": min(1.0, step / warmup)},
-                "lam": 1 if algo == "cpi" else min(0.99, length),
-            },
-        }
-    )
-    agent = VRCPI(lambda: FiniteEnv(make_mdp(family, seed)), config=config)
-    agent.learn(np.inf, lambda *_: agent.envs.episodes + batch * cost <= budget)
-    truth = Truth.of(agent)
-    assert truth is not None
-    gaps = truth.gaps(FLOOR)
-    if family == "corridor":  # against the best policy of its class, which is one probability
-        mdp, chances = truth.mdp, np.linspace(0.4, 0.8, 801)
-        gaps["global_gap"] -= min(
-            mdp.global_gap(np.tile([1 - p, p], (4, 1)), FLOOR) for p in chances
+def best_of(
+    choices: dict[Case, list[ledger.Job]], workers: int, final: bool = False
+) -> dict[Case, ledger.Job]:
+    """For each case, the job whose last two local gaps are least on the tuning seeds."""
+    jobs = [trial(job, final) for each in choices.values() for job in each]
+    results = iter(ledger.measure("rates", run, jobs, workers))
+
+    def loss() -> float:
+        return float(np.log(np.mean(next(results)["gaps"][0][-2:], 1)).sum())
+
+    return {case: each[np.argmin([loss() for _ in each])] for case, each in choices.items()}
+
+
+def tuned(panels: list[tuple[str, str]], workers: int) -> dict[Case, ledger.Job]:
+    """First CPI's batch or the others' λ, and then η. Momentum may also take CPI's setting.
+
+    In a final round, each method tries the settings that the others chose.
+    """
+    choices: dict[Case, list[ledger.Job]] = {}
+    for (study, family), method in itertools.product(panels, METHODS):
+        plan = STUDIES[study]
+        job = {"study": study, "family": family, "method": method, "iterations": plan.iterations}
+        job |= {"step": STEPS[family][0], "length": 1}
+        key, values = (
+            ("iterations", plan.cpi_iterations) if method == "CPI" else ("length", LENGTHS)
         )
-    return [max(gap, SMALLEST_GAP) for gap in gaps.values()]
+        choices[study, family, method] = [job | {key: value} for value in values]
+    best = best_of(choices, workers)
+    choices = {case: [job | {"step": s} for s in STEPS[case[1]]] for case, job in best.items()}
+    best = best_of(choices, workers)
+    with_cpi = {
+        (case[0], case[1], "momentum"): [best[case[0], case[1], "momentum"], job]
+        for case, job in best.items()
+        if case[2] == "CPI" and STUDIES[case[0]].tuned_for == 1
+    }
+    best |= best_of(with_cpi, workers)
+    noisy = [p for p in panels if p[1] in ALIASED and STUDIES[p[0]].final_on]
+    finalists: dict[Case, list[ledger.Job]] = {}
+    for (study, family), method in itertools.product(noisy, METHODS[1:]):
+        winners = (best[study, family, each] for each in METHODS)
+        own = [job | {"method": method} for job in winners if job["method"] != "CPI"]
+        own += [best[study, family, "CPI"]] * (method == "momentum")
+        finalists[study, family, method] = [job for i, job in enumerate(own) if job not in own[:i]]
+    return best | best_of(finalists, workers, final=True)
 
 
-def quadratic(x: Array) -> Array:
-    terms = np.hstack([np.ones((len(x), 1)), x])
-    return np.stack([a * b for a, b in itertools.combinations_with_replacement(terms.T, 2)], 1)
+def measured(best: dict[Case, ledger.Job], workers: int) -> dict[Case, tuple[Array, float]]:
+    """The gaps on fresh MDPs, (2, budgets, MDPs), and the mean β."""
+    jobs = {
+        case: [
+            job | {"seed": FIRST_SEED + i, "count": STUDIES[case[0]].together, "share": 1}
+            for i in range(0, STUDIES[case[0]].seeds, STUDIES[case[0]].together)
+        ]
+        for case, job in best.items()
+    }
+    flat = [job for each in jobs.values() for job in each]
+    results, found = iter(ledger.measure("rates", run, flat, workers)), {}
+    for case, each in jobs.items():
+        runs = [next(results) for _ in each]
+        gaps = np.concatenate([one["gaps"] for one in runs], -1)
+        found[case] = gaps, float(np.mean([one["beta"] for one in runs]))
+    return found
 
 
-def tuned_points(cell: ledger.Job, workers: int) -> list[list[float]]:
-    """For each budget, the point at which the regression expects the least local gap."""
-    rng, budgets = np.random.default_rng(0), BUDGETS[cell["estimator"]]
-
-    def placed(units: Array) -> list[float]:
-        return [round(float(x), 3) for x in BOX.mean(1) + units * np.ptp(BOX, axis=1) / 2]
-
-    levels = np.repeat(range(len(budgets)), TRIALS)
-    units = rng.uniform(-1, 1, (len(levels), len(BOX)))
-    jobs = [
-        cell | {"budget": budgets[level], "point": placed(unit), "seed": 1000 + trial}
-        for trial, (level, unit) in enumerate(zip(levels, units, strict=True))
-    ]
-    gaps = np.log(ledger.measure("rates", run, jobs, workers))[:, 0]
-    design = quadratic(np.column_stack([levels / 1.5 - 1, units]))
-    weights = np.linalg.solve(
-        design.T @ design + 0.3 * np.eye(design.shape[1]), design.T @ (gaps - gaps.mean())
-    )
-    grid = np.array(list(itertools.product(np.linspace(-1, 1, 9), repeat=len(BOX))))
-    expected = (
-        quadratic(np.insert(grid, 0, level / 1.5 - 1, axis=1)) @ weights
-        for level in range(len(budgets))
-    )
-    return [placed(grid[values.argmin()]) for values in expected]
+def log_curve(gaps: Array) -> Array:
+    """From gaps of shape (budgets, ..., MDPs)."""
+    return np.asarray(np.log(gaps.mean(-1)))
 
 
-def slope(budgets: list[int], gaps: Array) -> Estimate:
-    """Of the logarithm of the mean gap, with seeds drawn again. `gaps` is (budgets, seeds)."""
-    x = np.log(budgets) - np.log(budgets).mean()
-    return bootstrap(lambda g: np.tensordot(x, np.log(g.mean(-1)), 1) / (x @ x), [gaps])
+def slope(gaps: Array) -> Array:
+    """Over the last five budgets."""
+    return np.asarray(np.polyfit(np.log(SHARES[-5:]), log_curve(gaps[-5:]), 1)[0])
 
 
-def episodes_to_reach(goal: float, budgets: list[int], gaps: Array) -> float:
-    """By interpolation on log axes. NaN if the budgets do not bracket the goal."""
-    curve = -np.log(np.minimum.accumulate(gaps.mean(-1)))
-    return float(np.exp(np.interp(-np.log(goal), curve, np.log(budgets), np.nan, np.nan)))
+def episode_ratio(first: Array, second: Array) -> Array:
+    """The episodes that the first needs over the second's, for the least gap that both reach."""
+
+    def ratio(curves: Array) -> float:
+        falling = -np.minimum.accumulate(curves.reshape(2, -1), 1)
+        needed = [np.interp(falling[:, -1].min() - 1e-9, each, np.log(SHARES)) for each in falling]
+        return math.exp(needed[0] - needed[1])
+
+    return np.apply_along_axis(ratio, 0, np.concatenate([log_curve(first), log_curve(second)]))
 
 
-def report(results: dict[tuple[str, str, str], Array]) -> None:
-    """`results` holds (2, budgets, seeds) gaps: local, then global."""
-    panels = list(itertools.product(BUDGETS, FAMILIES))
-    for kind, name in enumerate(("local", "global")):
-        figure, grid = figures.panels(len(panels), columns=len(FAMILIES))
-        for axes, (estimator, family) in zip(grid, panels, strict=True):
-            for index, algo in enumerate(ALGOS):
-                estimate = bootstrap(lambda g: g.mean(-1), [results[family, estimator, algo][kind]])
-                figures.band(axes, BUDGETS[estimator], estimate, algo, index)
-            axes.set(title=f"{family}, estimator={estimator}", xscale="log", yscale="log")
-            axes.set(xlabel="episodes", ylabel=f"mean {name} gap")
-        figures.save(figure, ledger.DOCS / f"images/rates-{name}.png")
+def two_digits(estimate: Estimate) -> Estimate:
+    return Estimate(*np.array([float(f"{each:.2g}") for each in estimate]))
 
-    rows: list[list[Cell]] = []
-    for (estimator, family), algo in itertools.product(panels, ALGOS):
-        budgets, gaps = BUDGETS[estimator], results[family, estimator, algo]
-        ours = results[family, estimator, "vrcpi"][0]
-        goal = max(gaps[0, -1].mean(), ours[-1].mean())
-        ratio = episodes_to_reach(goal, budgets, gaps[0]) / episodes_to_reach(goal, budgets, ours)
-        slopes = [Estimate(*np.round(slope(budgets, each), 2)) for each in gaps]
-        shown = None if algo == "vrcpi" else float(f"{ratio:.2g}")
-        rows.append([estimator, family, algo, *slopes, float(f"{gaps[0, -1].mean():.2g}"), shown])
-    header = ["estimator", "MDP", "algo", "local slope", "global slope", "last local gap"]
-    ledger.publish("rates.md", "slopes", Table([*header, "episodes ÷ VR-CPI's"], rows).markdown())
+
+def draw(gaps: dict[Case, Array], kind: int, names: list[str]) -> None:
+    panels, gap = [panel for panel in PANELS if panel[1] in names], ("local", "global")[kind]
+    figure, grid = figures.panels(len(panels), columns=len(names))
+    for axes, (study, family) in zip(grid, panels, strict=True):
+        for index, method in enumerate(METHODS):
+            estimate = bootstrap(lambda g: g.mean(-1), [gaps[study, family, method][kind]])
+            figures.band(axes, STUDIES[study].episodes * SHARES, estimate, method, index)
+        axes.set(title=f"{family}: {study}", xscale="log", yscale="log")
+        axes.set(xlabel="episodes", ylabel=f"mean {gap} gap")
+    figures.save(figure, ledger.DOCS / f"images/rates-{gap}.png")
+
+
+def report(found: dict[Case, tuple[Array, float]]) -> None:
+    gaps = {case: each for case, (each, _) in found.items()}
+    draw(gaps, 0, list(FAMILIES))
+    draw(gaps, 1, list(FAMILIES)[:2])  # the bounds on V* − V need a class that holds π*
+    ratios: list[list[Cell]] = []
+    slopes: list[list[Cell]] = []
+    for panel in PANELS:
+        *others, shrunk = local = [gaps[*panel, method][0] for method in METHODS]
+        needs = (two_digits(bootstrap(episode_ratio, [shrunk, other])) for other in others)
+        ratios.append([*panel, *needs, round(found[*panel, "shrunk"][1], 2)])
+        slopes.append([*panel, *(f"{each[-1].mean():.2g} ({slope(each):.2f})" for each in local)])
+    header = ["study", "MDP", *(f"shrunk ÷ {method}" for method in METHODS[:-1]), "mean β"]
+    ledger.publish("rates.md", "ratios", Table(header, ratios).markdown())
+    ledger.publish("rates.md", "slopes", Table(["study", "MDP", *METHODS], slopes).markdown())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
-    workers, results = parser.parse_args().workers, {}
-    for family, estimator, algo in itertools.product(FAMILIES, BUDGETS, ALGOS):
-        cell = {"family": family, "estimator": estimator, "algo": algo}
-        jobs = [
-            cell | {"budget": budget, "point": point, "seed": seed}
-            for budget, point in zip(BUDGETS[estimator], tuned_points(cell, workers), strict=True)
-            for seed in SEEDS
-        ]
-        gaps = np.reshape(ledger.measure("rates", run, jobs, workers), (-1, len(SEEDS), 2))
-        results[family, estimator, algo] = gaps.transpose(2, 0, 1)
-    report(results)
+    workers = parser.parse_args().workers
+    report(measured(tuned(PANELS, workers), workers))
 
 
 if __name__ == "__main__":
