@@ -15,7 +15,7 @@ from vrcpi_torch.envs.names import registered_id
 Env = gymnasium.Env[Any, Any]
 
 
-class Bsuite(gymnasium.Env[Array, int]):
+class Bsuite(gymnasium.Env[Array, Any]):
     """One of bsuite's environments, made anew for each episode from that episode's seed."""
 
     def __init__(self, build: Callable[[int], Any]) -> None:

@@ -80,12 +80,11 @@ def test_a_stall_lasts_as_long_as_the_progress_took_and_ends_with_more():
     agent = agent_for(zoo.Echo)
     steps = block_of(agent.envs, agent.algorithm.policy, 8, np.random.default_rng(0))
     stall = Stall(agent.envs.spaces.actions)
-    for now, level in ((1000, 0), (2000, 10), (3000, 10.2), (9000, 10.4)):
+    end = 2 * 2000 + GRACE
+    periods = (1000, 0), (2000, 10), (3000, 10.2), (end - 1, 10.4), (2 * end, 10), (3 * end, 11)
+    for now, level in periods:
         stall.observe(steps, [level] * 8, False, now)
-    assert not stall.holds(4000 + GRACE - 1)
-    assert stall.holds(4000 + GRACE)
-    stall.observe(steps, [11] * 8, False, 12_000)
-    assert not stall.holds(12_000)
+        assert stall.holds == (now == 2 * end)
 
 
 def test_untried_actions_are_the_legal_ones_of_states_that_recur():

@@ -12,7 +12,7 @@ LEAST_DEVIATION = 1e-3
 SATURATED = 2.0  # past that logit, a mean's gradient would vanish
 SATURATION_COST = 0.03
 PULL, MOST_PULL = 3, 0.4  # to the centre, times τ. From 0.5 up it would outweigh a true optimum.
-FIRST_DEVIATION, LASTING_DEVIATION = 0.5, 0.25  # two parts, of which the first cools quickly
+FIRST_DEVIATION, LASTING_DEVIATION = 0.4, 0.25  # two parts, of which the first cools quickly
 
 
 class Gaussians:

@@ -48,7 +48,8 @@ class Counts(Resumable):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._table = np.bincount(*state["used"].numpy(), minlength=SLOTS).astype(np.int32)
+        slots, counts = state["used"].numpy()
+        self._table = np.bincount(slots, counts, SLOTS).astype(np.int32)
 
     def skip(self) -> None:
         """Some steps go uncounted, since nothing asks for counts now."""

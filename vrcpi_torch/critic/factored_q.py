@@ -98,9 +98,8 @@ class FactoredQ(QFunction):
         drawn = kind.encode(kind.sample(pi, kind.noise(len(pi), rng, pi.device), TARGET_SPREAD))
         # The advantages' mean under π is 0, so V needs no draw of them.
         values = self._q(parameters, sums, drawn, drawn).amin(0) + self.scale.mean
-        # With the mean, every step of a trace would add pessimism, and with the least none would.
-        each = self._q(parameters, sums, kind.encode(actions), pi)
-        taken = each.mean(0).lerp(each.amin(0), 0.5) + self.scale.mean
+        # With the members' mean here, every step of a trace would add their pessimism again.
+        taken = self._q(parameters, sums, kind.encode(actions), pi).amin(0) + self.scale.mean
         chances = (kind.log_density(pi, actions) / kind.axes).exp()
         return Reading(values, taken, chances, values)
 

@@ -120,7 +120,7 @@ class Scout(Resumable):
         return self.explorer.policy if self.explorer and self.share and prized and ahead else None
 
     def _set_share(self, now: int, found_prize: bool) -> None:
-        stalled = self._stall.holds(now)
+        stalled = self._stall.holds
         if not stalled:
             self._stalled_at = now
         elif found_prize and self.share:

@@ -9,7 +9,7 @@ from vrcpi_torch.envs.collector import Steps
 
 FEWEST_EPISODES, GROWTH = 8, 1.2  # a period has so many at least, and lengthens the run so much
 WORTHWHILE = 0.05  # of the gain so far
-GRACE = 4096  # steps
+GRACE = 8192  # steps
 
 
 class Stall(Resumable):
@@ -27,8 +27,10 @@ class Stall(Resumable):
         self._first = self.best = 0.0  # of the periods' mean returns
         self.blind: bool | None = None
 
-    def holds(self, now: int) -> bool:
-        return bool(self.blind or (self.improved_at and now >= 2 * self.improved_at + GRACE))
+    @property
+    def holds(self) -> bool:
+        """Only finished periods count: while episodes grow longer, few of them end."""
+        return bool(self.blind or self._period_began >= 2 * self.improved_at + GRACE)
 
     def observe(self, steps: Steps, returns: list[float], won_prize: bool, now: int) -> None:
         if self.blind is None:
