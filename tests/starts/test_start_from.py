@@ -192,3 +192,10 @@ def test_a_head_start_on_a_gpu(env, monkeypatch):
         agent.algorithm.oracle.adopt(agent.algorithm.anchor.policy.components[-1], 0)
         agent.algorithm.estimator.critic.adopt(source.algorithm.estimator.critic.q.state_dict(), 0)
         assert np.isfinite(agent.algorithm.iterate().advantage)  # with the anchor, and no trial
+
+
+def test_a_stem_that_reads_no_image_does_not_make_a_policy_another_kind():
+    source = agent_for("CartPole-v1", {"oracle.stem": "fitted", "estimator.block": 2}).learn(32)
+    source.policy.save("policy.pt")
+    started, state = agent_for("CartPole-v1", start_from="policy.pt"), [0.0, 0.1, 0.0, 0.2]
+    assert started.policy.probabilities(state) == pytest.approx(source.policy.probabilities(state))

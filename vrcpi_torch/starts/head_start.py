@@ -12,14 +12,16 @@ from vrcpi_torch.algorithm import Algorithm
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints import store
 from vrcpi_torch.checkpoints.trust import require_trusted, user_names
-from vrcpi_torch.config import Config, OracleConfig
+from vrcpi_torch.config import Config, NeuralConfig, OracleConfig
 from vrcpi_torch.critic.learner import Critic
 from vrcpi_torch.data.anchor import Anchor
 from vrcpi_torch.data.mixture import Mixture
-from vrcpi_torch.data.states import UserEncoder
+from vrcpi_torch.data.states import StateFormat, UserEncoder
 from vrcpi_torch.envs.collector import Collector, Steps
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.envs.vector import Environments
+from vrcpi_torch.networks.catalogue import build_encoder
+from vrcpi_torch.networks.encoder import Flat
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.policy import Policy
 from vrcpi_torch.starts.files import read_logs
@@ -29,7 +31,7 @@ from vrcpi_torch.starts.recording import logs_of
 
 SHOWN_STEPS = 10_000  # that a saved policy plays, for an oracle that cannot take over its weights
 # The oracle's settings that say how a policy is read, and those that only say how large it is.
-SHAPING, SIZING = ("name", "layers", "stem", "options"), ("width", "depth")
+SHAPING, SIZING = ("name", "layers", "options"), ("width", "depth")
 
 
 class Saved(NamedTuple):
@@ -103,12 +105,19 @@ def _agree(saved: Policy, config: Config, envs: Environments, settings: tuple[st
 
     def traits(spaces: Spaces, config: Config) -> list[object]:
         encoder, oracle = config.encoder, config.oracle.to_dict()
-        leaves = [
-            (x, x.radix, x.origin, x.image(), encoder and x.box) for x in spaces.format.leaves
-        ]
-        return [leaves, spaces.actions, config.memory, encoder, *map(oracle.get, settings)]
+        leaves = [(x, x.radix, x.origin, encoder and x.box) for x in spaces.format.leaves]
+        reading = [leaves, config.memory, encoder, _stem(spaces.format, config)]
+        return [*reading, spaces.actions, *map(oracle.get, settings)]
 
     return traits(saved.spaces, saved.config) == traits(envs.spaces, config)
+
+
+def _stem(format: StateFormat, config: Config) -> object:
+    """The oracle's convolutions and what they read, or None if it has none."""
+    if config.encoder or not isinstance(oracle := config.oracle, NeuralConfig):
+        return None
+    flat = isinstance(build_encoder(format, oracle, np.random.default_rng(0)), Flat)
+    return None if flat else (oracle.stem, format.images)
 
 
 def _fits(q: dict[str, Any] | None, critic: Critic | None) -> bool:
