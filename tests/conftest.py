@@ -78,3 +78,9 @@ def ray_cluster():
         finally:
             ray.shutdown()
             cluster.shutdown()
+
+
+@pytest.fixture
+def without_bfloat16(monkeypatch):
+    """Or the host would round while it learns, and the other device would not."""
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)

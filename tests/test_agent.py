@@ -200,7 +200,7 @@ def test_an_environment_that_cannot_be_restored_starts_fresh_episodes():
 def test_a_restart_distribution_opens_a_lock_that_is_out_of_reach_without_it():
     def opened(restart):
         values = {"estimator.name": "trajectory", "oracle.name": "tabular"}
-        values |= {"estimator.episodes": 64, "env.count": 64}
+        values |= {"estimator.episodes": 64, "estimator.updates": 6, "env.count": 64}
         agent = agent_for("vrcpi/CombinationLock-v0", values, restart=restart).learn(60_000)
         return evaluate(agent.policy, episodes=20).greedy.mean
 

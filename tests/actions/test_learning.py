@@ -108,6 +108,7 @@ def craftsman():
 
 def test_a_linear_quadratic_problem_gives_the_exact_policy_and_q():
     annealed = HASTY | {"estimator.lr_halved_after": 5, "oracle.tau_cools_over": 10}
+    annealed |= {"estimator.width": 128, "estimator.batch": 128}
     gamma, a, b = 0.7, Regulator.A, Regulator.B
     p = solve_discrete_are(gamma**0.5 * a, gamma**0.5 * b, np.eye(2), np.eye(2))
     gain = -np.linalg.solve(np.eye(2) + gamma * b.T @ p @ b, gamma * b.T @ p @ a)

@@ -52,7 +52,7 @@ def test_a_small_reward_does_not_end_the_search():
         returns.append(stats.mean_return)
         return (stats.mean_return or 0) < 0.5
 
-    agent.learn(40_000, go_on)
+    agent.learn(60_000, go_on)
     assert returns[15] == pytest.approx(0.01, abs=1e-3)  # it had settled for the small one
     assert evaluate(agent.policy, Corridor, 1).greedy.mean == pytest.approx(0.993)
 

@@ -237,7 +237,7 @@ def test_faint_features_reach_the_layers_standardised(averaged_over):
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
-def test_a_second_device_learns_the_same(env, monkeypatch):
+def test_a_second_device_learns_the_same(env, monkeypatch, without_bfloat16):
     monkeypatch.setattr(devices, "gpu", lambda: DEVICE)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**30, 2**30))
     here = iterated(agent_for(env, TINY, encoder=Busy), 2)

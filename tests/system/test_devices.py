@@ -32,11 +32,7 @@ LEARNERS = {
     "paper": ("CartPole-v1", PARTS["paper"]),
 }
 
-
-@pytest.fixture(autouse=True)
-def without_bfloat16(monkeypatch):
-    """Or the host would round while it learns, and the other device would not."""
-    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+pytestmark = pytest.mark.usefixtures("without_bfloat16")
 
 
 @pytest.fixture
