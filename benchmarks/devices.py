@@ -15,7 +15,8 @@ from vrcpi_torch.report.tables import Cell, Table
 WORDS = [
     "env=CartPole",
     *(f"env=CartPole estimator.width={width}" for width in (128, 256, 512)),
-    "env=MinAtar oracle=mlp",
+    "env=Hopper",
+    "env=Ant",
     "env=MinAtar",
     "env=Atari algo.capacity=10_000",
 ]

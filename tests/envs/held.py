@@ -9,9 +9,10 @@ from torch.utils._pytree import tree_map
 
 
 class Tensors:
-    """No subclass of anything. It takes and gives only tensors."""
+    """No subclass of anything. It takes and gives only tensors, on its device."""
 
-    def __init__(self, makers):
+    def __init__(self, makers, device="cpu"):
+        self._device = device
         self._inner = inner = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.DISABLED)
         self.num_envs, self.metadata = inner.num_envs, {"autoreset_mode": "SameStep"}
         self.single_observation_space = inner.single_observation_space
@@ -19,17 +20,24 @@ class Tensors:
         self.close = inner.close
 
     def reset(self, *, seed):
-        return tree_map(torch.as_tensor, self._inner.reset(seed=seed))
+        return tree_map(self._given, self._inner.reset(seed=seed))
 
     def step(self, actions):
-        last, *results, info = self._inner.step(tree_map(torch.Tensor.numpy, actions))
+        last, *results, info = self._inner.step(tree_map(self._taken, actions))
         ended, observations, info = results[1] | results[2], last, {**info, "final_info": info}
         if ended.any():
             observations, first = self._inner.reset(options={"reset_mask": ended})
             if "action_mask" in first:
                 masks = first["action_mask"], info["action_mask"]
                 info["action_mask"] = np.where(ended[:, None], *masks)
-        return tree_map(torch.as_tensor, (observations, *results, info | {"final_obs": last}))
+        return tree_map(self._given, (observations, *results, info | {"final_obs": last}))
+
+    def _given(self, array):
+        return torch.as_tensor(array, device=self._device)
+
+    def _taken(self, tensor):
+        assert tensor.device.type == self._device
+        return tensor.cpu().numpy()
 
 
 def in_mode(mode):

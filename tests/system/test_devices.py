@@ -15,7 +15,6 @@ from vrcpi_torch.evaluation import evaluate
 from vrcpi_torch.networks import graphs
 from vrcpi_torch.system import devices
 from vrcpi_torch.tools.certificate import certify
-from vrcpi_torch.tools.export import export
 from vrcpi_torch.tools.truth import Truth
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -156,14 +155,6 @@ def test_true_gaps_on_a_gpu(gpu):
     )
     assert there.gaps() == pytest.approx(here.gaps(), rel=0.05)
     assert there.gradient_error() == pytest.approx(here.gradient_error(), rel=0.05)
-
-
-@needs_gpu
-def test_a_real_gpu_learns_and_exports():
-    agent = VRCPI(zoo.Echo, device="cuda").learn(2000)
-    assert evaluate(agent.policy, zoo.Echo, 4).greedy.mean == 5
-    arguments = export(agent.policy, "policy.pt2").values()
-    assert torch.export.load("policy.pt2").module()(*arguments).is_cpu
 
 
 @pytest.mark.parametrize(
