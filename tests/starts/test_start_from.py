@@ -171,7 +171,7 @@ def test_what_the_source_names_needs_trust(vrcpi):
     agent.learn(1)
 
 
-@pytest.mark.parametrize("env", ["Pendulum-v1", zoo.Masked])
+@pytest.mark.parametrize("env", ["Pendulum-v1", zoo.Masked, zoo.Echo])
 def test_a_head_start_on_a_gpu(env, monkeypatch):
     values = SMALL | {
         "estimator.width": 8,

@@ -66,5 +66,5 @@ def _agreement(oracle: Oracle, policy: Tensors, states: Array, actions: Tensor) 
     inputs, kind = oracle.format.decode(states), oracle.format.kind
     pi = Mixture.uniform(oracle, 0.0).member(policy, inputs)
     # A distribution begins with the mean of the encoded action.
-    uniform = kind.uniform(pi, inputs.masks).expand_as(pi)[:, : kind.encoded]
+    uniform = kind.uniform(pi, inputs.masks).to(pi.device).expand_as(pi)[:, : kind.encoded]
     return fetched(((pi[:, : kind.encoded] - uniform) * (actions - uniform)).sum(1))
