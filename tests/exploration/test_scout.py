@@ -7,7 +7,7 @@ from tests import zoo
 from tests.support import agent_for, assert_identical, block_of, box_format
 from vrcpi_torch import VRCPI
 from vrcpi_torch.evaluation import evaluate
-from vrcpi_torch.exploration.stall import GRACE, Stall
+from vrcpi_torch.exploration.stall import Stall
 from vrcpi_torch.exploration.untried import Untried
 
 
@@ -80,11 +80,23 @@ def test_a_stall_lasts_as_long_as_the_progress_took_and_ends_with_more():
     agent = agent_for(zoo.Echo)
     steps = block_of(agent.envs, agent.algorithm.policy, 8, np.random.default_rng(0))
     stall = Stall(agent.envs.spaces.actions)
-    end = 2 * 2000 + GRACE
+    end = 2 * 2000 + 5000
     periods = (1000, 0), (2000, 10), (3000, 10.2), (end - 1, 10.4), (2 * end, 10), (3 * end, 11)
     for now, level in periods:
         stall.observe(steps, [level] * 8, False, now)
-        assert stall.holds == (now == 2 * end)
+        assert stall.holds(5000) == (now == 2 * end)
+
+
+@pytest.mark.parametrize(
+    ("scale", "patience", "comes"), [(1, 500, True), (1, 10**6, False), (0, 10**6, True)]
+)
+def test_patience_holds_the_explorer_back_unless_rewards_are_rare(
+    scale, patience, comes, monkeypatch
+):
+    monkeypatch.setattr("vrcpi_torch.exploration.scout.GRACE", 500)
+    undecided = {"oracle.tau": 1e4, "estimator.updates": 3, "estimator.patience": patience}
+    agent = agent_for(lambda: zoo.Echo(scale=scale), undecided).learn(6000)
+    assert bool(agent.algorithm.estimator.scout.explorer) == comes
 
 
 def test_untried_actions_are_the_legal_ones_of_states_that_recur():

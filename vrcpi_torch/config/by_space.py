@@ -27,6 +27,7 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "estimator.foresight": 32,
         "estimator.window": 12,
         "estimator.recency": 1.2,
+        "estimator.patience": 32_768,
         "oracle.width": 96,
         "oracle.updates": 20,
         "oracle.lr": 1.5e-3,
@@ -62,6 +63,7 @@ FOR_ANY_IMAGES = {
     "estimator.averaged_over": 20,
     "estimator.window": 12,
     "estimator.recency": 1.7,
+    "estimator.patience": 131_072,  # returns rise late, since the network must first learn to see
     "oracle.stem": "fitted",
     "oracle.width": 64,
     "oracle.updates": 6,

@@ -85,6 +85,12 @@ class CriticConfig(QFunctionConfig):
         "policies apart. Later an explorer looks for them if learning stalls. 0 turns off both.",
         NOT_NEGATIVE,
     )
+    patience: int = setting(
+        8192,
+        "The explorer comes once the returns have stood still for this many steps longer than they "
+        "had been rising. While rewards are rare, it waits 8,192 at most.",
+        POSITIVE,
+    )
     finite_horizon: bool = setting(
         True,
         "If all episodes end by themselves after the same number of steps, at most 1/(1 − γ), "

@@ -30,7 +30,7 @@ def build_estimator(
         case CriticConfig():
             critic = build_critic(config, algo, format, envs.count, rng)
             explorer = partial(Explorer, critic, make_oracle, algo=algo, config=config, rng=rng)
-            scout = Scout(envs, critic, explorer if config.curiosity else None)
+            scout = Scout(envs, critic, explorer if config.curiosity else None, config.patience)
             return CriticEstimator(envs, critic, scout, algo, config, rng)
         case TrajectoryConfig():
             control = build_critic(config, algo, format, envs.count, rng) if config.critic else None

@@ -24,8 +24,9 @@ from vrcpi_torch.exploration.stall import Stall
 MOST_SHARE = 0.5  # of the episodes, and of the critic's turns to learn
 LEAD = 8  # the mean length of a lead, in lengths of an episode
 RATE = 0.1  # of the averages over episodes
+GRACE = 8192  # steps, at most, while there is hardly a reward to learn from
 PROMISING = 20_000  # steps after a prize
-PATIENCE = 100_000  # steps without a prize, after which the share falls as 1/steps
+FADING = 100_000  # steps without a prize, after which the share falls as 1/steps
 EXHAUSTED = 20_000  # steps more without a new cell than with them, after which none is left
 
 
@@ -59,8 +60,13 @@ class Scout(Resumable):
     )
 
     def __init__(
-        self, envs: Environments, critic: Critic, make_explorer: Callable[[], Explorer] | None
+        self,
+        envs: Environments,
+        critic: Critic,
+        make_explorer: Callable[[], Explorer] | None,
+        patience: int,
     ) -> None:
+        self._patience = patience
         self._envs, self._critic, self._make_explorer = envs, critic, make_explorer
         self._stall = Stall(envs.spaces.actions)
         self.explorer: Explorer | None = None  # made when it is first needed
@@ -120,7 +126,8 @@ class Scout(Resumable):
         return self.explorer.policy if self.explorer and self.share and prized and ahead else None
 
     def _set_share(self, now: int, found_prize: bool) -> None:
-        stalled = self._stall.holds
+        rare = self._critic.bonus.strength > 0
+        stalled = self._stall.holds(min(GRACE, self._patience) if rare else self._patience)
         if not stalled:
             self._stalled_at = now
         elif found_prize and self.share:
@@ -135,9 +142,7 @@ class Scout(Resumable):
         if not self.share:  # long episodes would keep it waiting
             self.explorer = self.explorer or self._make_explorer()
             self.until[::2] = np.inf
-        self.share = (
-            MOST_SHARE * PATIENCE / max(now - max(self._prize_at, self._stalled_at), PATIENCE)
-        )
+        self.share = MOST_SHARE * FADING / max(now - max(self._prize_at, self._stalled_at), FADING)
 
     def takes_turn(self) -> bool:
         """Let the explorer learn if it is due, and say whether the critic should skip its turn.

@@ -9,7 +9,6 @@ from vrcpi_torch.envs.collector import Steps
 
 FEWEST_EPISODES, GROWTH = 8, 1.2  # a period has so many at least, and lengthens the run so much
 WORTHWHILE = 0.05  # of the gain so far
-GRACE = 8192  # steps
 
 
 class Stall(Resumable):
@@ -27,10 +26,9 @@ class Stall(Resumable):
         self._first = self.best = 0.0  # of the periods' mean returns
         self.blind: bool | None = None
 
-    @property
-    def holds(self) -> bool:
+    def holds(self, grace: int) -> bool:
         """Only finished periods count: while episodes grow longer, few of them end."""
-        return bool(self.blind or self._period_began >= 2 * self.improved_at + GRACE)
+        return bool(self.blind or self._period_began >= 2 * self.improved_at + grace)
 
     def observe(self, steps: Steps, returns: list[float], won_prize: bool, now: int) -> None:
         if self.blind is None:
