@@ -27,7 +27,6 @@ SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
         "clip_range": (lambda left: 0.2 * left, 0.2, 0.2, 0.2),
     },
     "DQN": {
-        "total": (50_000, 100_000, 120_000, 100_000),  # its exploration schedule depends on this
         "learning_rate": (2.3e-3, 6.3e-4, 4e-3, 6.3e-4),
         "batch_size": (64, 128, 128, 128),
         "buffer_size": (100_000, 50_000, 10_000, 50_000),
@@ -36,7 +35,7 @@ SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
         "target_update_interval": (10, 250, 600, 250),
         "train_freq": (256, 4, 16, 4),
         "gradient_steps": (128, -1, 8, -1),
-        "exploration_fraction": (0.16, 0.12, 0.2, 0.12),
+        "exploration_steps": (8000, 12_000, 24_000, 12_000),  # the Zoo's shares of its own budgets
         "exploration_final_eps": (0.04, 0.1, 0.07, 0.1),
     },
 }
@@ -50,9 +49,10 @@ def build(peer: str, task: str, seed: int, **changes: Any) -> tuple[Any, int]:
     env: VecEnv = make_vec_env(TASKS[task].id, settings.pop("n_envs", 1), seed=seed)
     if settings.pop("normalize", False):
         env = VecNormalize(env, gamma=settings["gamma"])
+    total = TASKS[task].budget
     if algorithm == "DQN":
+        settings["exploration_fraction"] = settings.pop("exploration_steps") / total
         settings["policy_kwargs"] = {"net_arch": [256, 256]}
-    total = settings.pop("total", TASKS[task].budget)
     kind = getattr(importlib.import_module(LIBRARIES[library]), algorithm)
     return kind("MlpPolicy", env, seed=seed, device="cpu", **settings), total
 

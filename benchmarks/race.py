@@ -17,7 +17,8 @@ from vrcpi_torch.report.tables import Cell, Table
 OURS = "VR-CPI"
 PEERS = ("SB3 PPO", "SB3 DQN", "SBX PPO", "SBX DQN")
 SEEDS = range(600, 610)  # no setting was chosen by its result on these
-PEER_SEEDS = range(100, 110)
+PEER_SEEDS = range(100, 120)
+FEW, QUICK = 3, 60  # a peer gets all seeds if the median of its first few solves in these seconds
 
 
 def run(method: str, task: str, seed: int) -> dict[str, Any]:
@@ -100,10 +101,16 @@ def steadiness_table(runs: Sequence[tuple[Curve, float]]) -> Table:
     return Table([*header, "last policy: median", "worst", "solved"], rows)
 
 
-def seeds_for(method: str, task: str) -> range:
-    """Slow peers get three."""
-    quick = method == PEERS[0] and task in ("CartPole", "Acrobot")
-    return SEEDS if method == OURS else PEER_SEEDS if quick else PEER_SEEDS[:3]
+def measure(method: str, task: str, workers: int) -> None:
+    def curves(seeds: range) -> list[Curve]:
+        jobs: list[ledger.Job] = [{"method": method, "task": task, "seed": seed} for seed in seeds]
+        results = zip(seeds, ledger.measure("race", run, jobs, workers), strict=True)
+        return [as_curve(task, method, seed, result["points"]) for seed, result in results]
+
+    if method == OURS:
+        curves(SEEDS)
+    elif np.median([curve.solved_at[1] for curve in curves(PEER_SEEDS[:FEW])]) <= QUICK:
+        curves(PEER_SEEDS)
 
 
 def main() -> None:
@@ -112,13 +119,8 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=[OURS, *PEERS], choices=[OURS, *PEERS])
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
     arguments = parser.parse_args()
-    jobs: list[ledger.Job] = [
-        {"method": method, "task": task, "seed": seed}
-        for task in arguments.tasks
-        for method in arguments.methods
-        for seed in seeds_for(method, task)
-    ]
-    ledger.measure("race", run, jobs, arguments.workers)
+    for task, method in itertools.product(arguments.tasks, arguments.methods):
+        measure(method, task, arguments.workers)
     if OURS in arguments.methods:
         report()
 
