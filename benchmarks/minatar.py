@@ -26,7 +26,7 @@ from vrcpi_torch.report.tables import Cell, Table
 # The episodes of an evaluation. Freeway's are long, and all alike.
 GAMES = {"Breakout": 50, "Asterix": 50, "SpaceInvaders": 30, "Freeway": 4, "Seaquest": 30}
 TO_THE_END = ("Breakout", "Asterix", "SpaceInvaders")
-FIRST_SEED = 700
+FIRST_SEED = 710
 STEPS = 500_000
 WIDTH, RATE = 64, 2e-3  # PPO's
 
@@ -80,18 +80,19 @@ def score(game: str, predict: Callable[..., Any], seed: int) -> float:
     return max(mean_return(f"MinAtar/{game}-v1", each, GAMES[game], seed) for each in actors)
 
 
-def ours(game: str, seed: int, device: str, seconds: float, goes_on: bool) -> list[float | None]:
-    """The steps and the score after `seconds`, and the score after `STEPS`."""
+def ours(game: str, seed: int, device: str, seconds: float) -> list[float]:
     agent = make_agent(f"env=MinAtar/{game}-v1", f"seed={seed}", f"device={device}")
     left = _countdown(device, seconds)
     agent.learn(math.inf, lambda *_: left() > 0)
-    results = [agent.env_steps, score(game, agent.policy.predict, seed)]
-    if not goes_on or agent.env_steps > STEPS:
-        return [*results, None]
-    return [*results, score(game, agent.learn(STEPS - agent.env_steps).policy.predict, seed)]
+    return [agent.env_steps, score(game, agent.policy.predict, seed)]
 
 
-def theirs(game: str, seed: int, device: str, seconds: float) -> list[float | None]:
+def last_score(game: str, seed: int, device: str) -> float:
+    agent = make_agent(f"env=MinAtar/{game}-v1", f"seed={seed}", f"device={device}")
+    return score(game, agent.learn(STEPS).policy.predict, seed)
+
+
+def theirs(game: str, seed: int, device: str, seconds: float) -> list[float]:
     model = build_ppo(f"MinAtar/{game}-v1", seed, device)
     left = _countdown(device, seconds)
     model.lr_schedule = lambda _: RATE * left()
@@ -106,34 +107,48 @@ def _countdown(device: str, seconds: float) -> Callable[[], float]:
     return lambda: max(end - clock(), 0) / seconds
 
 
+def race(seeds: range, device: str, seconds: float, workers: int) -> Table:
+    jobs = [
+        {"game": game, "seed": seed, "device": device, "seconds": seconds}
+        for game in GAMES
+        for seed in seeds
+    ]
+    results = [
+        ledger.measure(f"minatar_{run.__name__}", run, jobs, workers) for run in (ours, theirs)
+    ]
+    means = np.hstack(results).reshape(len(GAMES), len(seeds), -1).mean(1)
+    rows: list[list[Cell]] = [
+        [game, f"{a:.1f} ({n:,.0f})", f"{b:.1f} ({m:,.0f})"]
+        for game, (n, a, m, b) in zip(GAMES, means, strict=True)
+    ]
+    timed = (f"{name} after {seconds:g} s (steps)" for name in ("VR-CPI", "SB3 PPO"))
+    return Table([f"game, seeds: {len(seeds)}", *timed], rows)
+
+
+def last_scores(seeds: range, device: str, workers: int) -> Table:
+    jobs = [{"game": game, "seed": seed, "device": device} for game in TO_THE_END for seed in seeds]
+    scores = np.reshape(ledger.measure("minatar_last", last_score, jobs, workers), (-1, len(seeds)))
+    rows: list[list[Cell]] = [
+        [game, f"{each.mean():.1f}", ", ".join(f"{x:.1f}" for x in each)]
+        for game, each in zip(TO_THE_END, scores, strict=True)
+    ]
+    return Table(["game", f"mean after {STEPS:,} steps", "each seed"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["race", "scores"])
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=100)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--to-the-end", nargs="*", default=TO_THE_END, choices=GAMES)
     arguments = parser.parse_args()
-    jobs = [
-        {"game": game, "seed": seed, "device": arguments.device, "seconds": arguments.seconds}
-        for game in GAMES
-        for seed in range(FIRST_SEED, FIRST_SEED + arguments.seeds)
-    ]
-    longer = [job | {"goes_on": job["game"] in arguments.to_the_end} for job in jobs]
-    results = [
-        np.array(ledger.measure(f"minatar_{run.__name__}", run, each, arguments.workers), float)
-        for run, each in ((ours, longer), (theirs, jobs))
-    ]
-    means = np.hstack(results).reshape(len(GAMES), arguments.seeds, -1).mean(1)
-    rows: list[list[Cell]] = [
-        [game, f"{a:.1f} ({n:,.0f})", f"{b:.1f} ({m:,.0f})", f"{last:.1f}".replace("nan", "")]
-        for game, (n, a, last, m, b) in zip(GAMES, means, strict=True)
-    ]
-    timed = (f"{name} after {arguments.seconds:g} s (steps)" for name in ("VR-CPI", "SB3 PPO"))
-    table = Table(
-        [f"game, seeds: {arguments.seeds}", *timed, f"VR-CPI after {STEPS:,} steps"], rows
-    )
-    ledger.publish("images.md", f"minatar {arguments.device}", table.markdown())
+    seeds, device = range(FIRST_SEED, FIRST_SEED + arguments.seeds), arguments.device
+    if arguments.what == "race":
+        name, table = f"minatar {device}", race(seeds, device, arguments.seconds, arguments.workers)
+    else:
+        name, table = "minatar scores", last_scores(seeds, device, arguments.workers)
+    ledger.publish("images.md", name, table.markdown())
 
 
 if __name__ == "__main__":

@@ -21,12 +21,12 @@ WORDS = {
     "Pong": ["env=ALE/Pong-v5"],
 }
 STEPS = {"MiniGrid": 20_000, "Pong": 300_000}
-FIRST_SEED = 700
+FIRST_SEED = 710
 PARTS = 6  # of a run, for each of which the table gives the mean return
 TIMED_STEPS = 2048  # one of PPO's rollouts
 
 
-def curve(task: str, seed: int, steps: int) -> list[float | None]:
+def curve(task: str, seed: int, steps: int, device: str) -> list[float | None]:
     """The mean return of the training episodes that ended in each part of the run."""
     returns: list[list[float]] = [[] for _ in range(PARTS)]
 
@@ -34,7 +34,7 @@ def curve(task: str, seed: int, steps: int) -> list[float | None]:
         part = min(stats.env_steps * PARTS // steps, PARTS - 1)
         returns[part] += [episode.total_reward for episode in stats.episodes]
 
-    with closing(make_agent(*WORDS[task], f"seed={seed}", "device=cpu")) as agent:
+    with closing(make_agent(*WORDS[task], f"seed={seed}", f"device={device}")) as agent:
         agent.learn(steps, note)
     return [round(float(np.mean(each)), 2) if each else None for each in returns]
 
@@ -60,6 +60,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--steps", type=int)
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     arguments = parser.parse_args()
     rows: list[list[Cell]]
     if (task := arguments.what) == "cost":
@@ -69,7 +70,10 @@ def main() -> None:
     else:
         steps = arguments.steps or STEPS[task]
         seeds = range(FIRST_SEED, FIRST_SEED + arguments.seeds)
-        jobs = [{"task": task, "seed": seed, "steps": steps} for seed in seeds]
+        jobs = [
+            {"task": task, "seed": seed, "steps": steps, "device": arguments.device}
+            for seed in seeds
+        ]
         curves = ledger.measure("screens", curve, jobs, arguments.workers)
         header = ["seed", *(f"to {steps * (i + 1) // PARTS:,}" for i in range(PARTS))]
         rows = [[seed, *returns] for seed, returns in zip(seeds, curves, strict=True)]

@@ -9,10 +9,10 @@ from tests.support import agent_for
 from vrcpi_torch.actions.table import Table
 from vrcpi_torch.data.states import Inputs, StateFormat
 from vrcpi_torch.envs.layout import leaves_of
-from vrcpi_torch.networks import vision
 from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.scaling import InputMoments, standardise
-from vrcpi_torch.networks.vision import Vision, rounding_allowed
+from vrcpi_torch.networks.vision import Vision
+from vrcpi_torch.system.precision import rounding_allowed
 
 TINY = {"env.count": 2, "estimator.updates": 2, "estimator.batch": 16, "oracle.updates": 1}
 
@@ -88,7 +88,7 @@ def test_only_learning_rounds(monkeypatch):
     stem = Vision(format_of(box(10, 10)), 8)
     parameters, reals = stem.initial(np.random.default_rng(0)), torch.eye(100)
     exact = stem(parameters, reals)
-    monkeypatch.setattr(vision, "low_precision", lambda _: torch.bfloat16)
+    monkeypatch.setattr("vrcpi_torch.system.precision.low_precision", lambda _: torch.bfloat16)
     with rounding_allowed():
         assert 0 < (stem(parameters, reals) - exact).abs().max() < 0.05
     assert torch.equal(stem(parameters, reals), exact)

@@ -66,7 +66,7 @@ FOR_ANY_IMAGES = {
     "estimator.patience": 131_072,  # returns rise late, since the network must first learn to see
     "oracle.stem": "fitted",
     "oracle.width": 64,
-    "oracle.updates": 6,
+    "oracle.updates": 10,
     "oracle.lr_halved_after": 500,
 }
 SPACE_DEFAULTS |= {
@@ -78,7 +78,7 @@ SPACE_DEFAULTS[IMAGES] = FOR_ANY_IMAGES | {
     "estimator.lr": 4e-3,
     "estimator.weight_decay": 0.04,
     "estimator.momentum": 0.8,
-    "estimator.trace": 0.9,
+    "estimator.trace": 0.75,
     "estimator.advantage_trace": 0.35,
     "oracle.layers": 1,
     "oracle.lr": 4e-3,

@@ -17,7 +17,7 @@ from vrcpi_torch.errors import UsageError
 from vrcpi_torch.networks import rotation
 from vrcpi_torch.networks.graphs import Graphs
 from vrcpi_torch.networks.own import FROZEN, STATE, TRAINED, OwnEncoder, copied
-from vrcpi_torch.networks.vision import rounding_allowed
+from vrcpi_torch.system.precision import rounding_allowed
 
 SQUARES_DECAY = 0.97  # Adam's β₂ is low, because the objective changes every few steps
 LEAST_RATE = 0.05  # as a share of the first

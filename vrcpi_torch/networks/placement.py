@@ -10,7 +10,7 @@ from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.system import devices
 
 # In one forward pass of a minibatch. Below it, launching kernels costs more than the arithmetic.
-WORTH_A_GPU = 2**23
+WORTH_A_GPU = 2**22
 
 
 def choose_device(config: Config, format: StateFormat) -> torch.device:

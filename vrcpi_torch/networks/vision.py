@@ -1,9 +1,6 @@
 """The stem `fitted`, whose strides leave few features of an image of any size."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +12,7 @@ from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.data.images import Image
 from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.networks.encoder import normal
-from vrcpi_torch.system.precision import low_precision
+from vrcpi_torch.system.precision import allowed_precision
 
 MOST_CELLS = 14  # along a side. A larger image is cut into this many patches.
 PATCH_CHANNELS, CHANNELS = 16, 32
@@ -25,18 +22,6 @@ MOST_SYMBOL_CHANNELS = 12  # a grid with more channels is read only as numbers
 GAIN = 0.3  # the output is normalised, so small kernels only learn sooner
 MAXIMUM_WEIGHT = 3  # of a channel's maximum, which is one feature beside all of its places
 NAMES = ("kernel", "offset", "dense", "maxima")  # of its parameters
-
-_learning = ContextVar("learning", default=False)
-
-
-@contextmanager
-def rounding_allowed() -> Iterator[None]:
-    """Around learning. A policy's answers are computed outside, alike on every machine."""
-    token = _learning.set(True)
-    try:
-        yield
-    finally:
-        _learning.reset(token)
 
 
 class Convolution(NamedTuple):
@@ -64,8 +49,10 @@ def convolutions(image: Image) -> list[Convolution]:
     patches = Convolution.over(sides, patch, patch, PATCH_CHANNELS)
     if not is_grid(image):
         return [patches, Convolution.over(patches.places, 4, 2, CHANNELS)]
-    cells = Convolution.over(sides, 5, 1, CHANNELS, margin=1)
-    return [patches, cells] if has_symbols(image) else [cells]
+    if has_symbols(image):
+        return [patches, Convolution.over(sides, 5, 1, CHANNELS, margin=1)]
+    neighbours = Convolution.over(sides, 3, 1, PATCH_CHANNELS, margin=1)
+    return [neighbours, Convolution.over(sides, 3, 1, CHANNELS)]
 
 
 def is_grid(image: Image) -> bool:
@@ -117,7 +104,7 @@ class Vision:
             copies = zip(*(parameters[name].unbind() for name in names), strict=True)
             pairs = zip(copies, reals.unbind(), strict=True)
             return torch.stack([self(dict(zip(names, own, strict=True)), x) for own, x in pairs])
-        dtype = low_precision(reals.device) if _learning.get() else torch.float32
+        dtype = allowed_precision(reals.device)
         parts, raw = [], reals[:, self._reals :]
         for n, (image, _) in enumerate(self._layers):
             pixels = _planar(image, reals[:, image.span].to(dtype))
