@@ -216,6 +216,16 @@ def test_a_grid_is_used_where_it_is_needed_or_asked_for_and_the_run_says_so(valu
     assert agent.policy.actions.ravel().tolist() == [-2, -1, 0, 1, 2]
 
 
+def test_a_grid_that_leaves_out_whole_numbers_says_so_too(recwarn):
+    def amounts(most):
+        return lambda: zoo.AnySpaces(OBSERVATIONS, spaces.Box(0, most, (1,), np.int64))
+
+    VRCPI(amounts(4), oracle="tree")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="grid of 5 points"):
+        VRCPI(amounts(10), oracle="tree")
+
+
 def test_small_products_and_masks_over_all_combinations_stay_tables():
     class Joint(zoo.AnySpaces):
         def info(self):

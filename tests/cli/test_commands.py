@@ -83,6 +83,15 @@ def test_a_users_environment_is_evaluated_once_it_is_named(vrcpi):
     assert "step 512" in vrcpi("train", "resume=run", "steps=512", "env=tests.zoo:Echo-v0")
 
 
+def test_a_resumed_run_tries_a_frame_before_it_trains(vrcpi):
+    vrcpi("train", "env=tests.zoo:Echo-v0", "steps=256", "run_dir=run")
+    logged = Path("run/metrics.jsonl").read_text()
+    assert "render" in vrcpi.error(
+        "train", "resume=run", "steps=512", "evaluation.video=true", "trust=true"
+    )
+    assert Path("run/metrics.jsonl").read_text() == logged
+
+
 def test_a_video_needs_no_display_and_a_window_does(vrcpi, monkeypatch):
     VRCPI("CartPole-v1").save("agent.pt")
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):

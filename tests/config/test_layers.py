@@ -13,6 +13,7 @@ from vrcpi_torch.config import (
     continued,
     frozen_changes,
 )
+from vrcpi_torch.config.identity import BEFORE_FORMAT_5
 from vrcpi_torch.config.keywords import with_keywords
 from vrcpi_torch.config.text import from_yaml, to_yaml
 
@@ -96,6 +97,14 @@ def test_text_stays_text_through_a_file(tmp_path, only_given):
 
 
 def test_a_run_that_was_stored_with_the_former_default_grid_is_the_same_run():
-    stored = Config.from_dict(Config.from_dict({"env.grid": 5}).to_dict())
+    today = Config.from_dict(Config.from_dict({"env.grid": 5}).to_dict())
+    assert frozen_changes(today, Config()) == ["env.grid"]
+    stored = today.with_values(BEFORE_FORMAT_5)
     assert frozen_changes(stored, Config()) == []
     assert frozen_changes(stored, Config.from_dict({"env.grid": 7})) == ["env.grid"]
+
+
+def test_a_given_discount_holds_beside_the_settings_of_a_stored_run(tmp_path):
+    (tmp_path / "saved.yaml").write_text(to_yaml(Config(), False), encoding="utf-8")
+    assert compose_config({"config": "saved.yaml"}).estimator.finite_horizon
+    assert not compose_config({"config": "saved.yaml", "algo.gamma": 0.9}).estimator.finite_horizon

@@ -12,7 +12,7 @@ import pytest
 from tests.support import assert_same_run, launch
 from tests.system.simulators import wait_for_the_end_of, wait_until
 from vrcpi_torch import VRCPI
-from vrcpi_torch.experiment.folder import read_metrics
+from vrcpi_torch.experiment.folder import read_config, read_metrics
 from vrcpi_torch.experiment.sweep.job import Result
 from vrcpi_torch.report.curves import read_runs
 from vrcpi_torch.system import memory
@@ -179,6 +179,14 @@ def test_a_run_that_ray_keeps_killing_fails_with_rays_reason(vrcpi, ray_cluster,
     out = vrcpi.attempt("train", "-m", "env=CartPole", "algo.capacity=1e13", "launcher=ray").out
     assert "failed: OutOfMemoryError: The node is low on memory." in out
     assert len(kills) == 6
+
+
+def test_a_sweep_over_steps_leaves_a_begun_folder_to_a_run_that_is_long_enough(vrcpi):
+    words = "train", "-m", "env=CartPole", "evaluation.episodes=0", "run_dir=sweep"
+    vrcpi(*words, "steps=512")
+    [begun] = Path("sweep").iterdir()
+    assert "failed" not in vrcpi(*words, "steps=256,512")
+    assert len(list(Path("sweep").iterdir())) == 2 and read_config(begun).steps == 512
 
 
 def test_a_wider_sweep_keeps_its_runs_and_compare_names_methods_by_what_was_chosen(vrcpi):

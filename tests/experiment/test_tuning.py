@@ -20,6 +20,11 @@ def test_a_study_is_continued_and_its_winner_trains(vrcpi):
     assert "other settings" in vrcpi.error("tune", *words, "algo=cpi")
 
 
+def test_a_trial_that_diverges_does_not_end_the_study(vrcpi):
+    out = vrcpi("tune", *STUDY, "space.estimator.lr=[0.003,0.004,1e30]", "trials=6")
+    assert "diverged" in out and "Winner: estimator.lr=0.00" in out
+
+
 def test_a_wrong_space_is_refused_before_any_work(vrcpi):
     assert "out of range" in vrcpi.error("tune", *STUDY, "space.algo.eta=[0.1,2]")
     assert not Path("a study").exists()

@@ -70,6 +70,12 @@ class Table(ActionKind):
         """Whether an action is one whole number, which an environment gets as an int."""
         return self.table.ndim == 1 and self.table.dtype.kind in "iu"
 
+    @property
+    def is_grid(self) -> bool:
+        """Whether it leaves out values that lie between those that it lists."""
+        spans = np.ptp(self.table.reshape(len(self), -1).astype(float), 0) + 1
+        return self.table.dtype.kind == "f" or bool(spans.prod() > len(self))
+
     def batch(self, actions: Array) -> Array:
         return np.asarray(self.table[actions])
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from vrcpi_torch.system.devices import HOST, moved
+from vrcpi_torch.system.devices import HOST, device_of, moved
 
 FRESH = None  # in the place of a part's state, where an earlier format lacked the part
 
@@ -29,7 +29,7 @@ class Resumable:
 
     def home(self) -> torch.device:
         """Where its tensors belong."""
-        return _device_of([getattr(self, name) for name in self.saved]) or HOST
+        return device_of([getattr(self, name) for name in self.saved]) or HOST
 
 
 def _to_saved(value: Any) -> Any:
@@ -53,11 +53,3 @@ def _from_saved(current: Any, saved: Any, device: torch.device) -> Any:
     if isinstance(current, np.ndarray):
         return saved.numpy().copy()
     return moved(saved, device)
-
-
-def _device_of(value: Any) -> torch.device | None:
-    """That of the first tensor in `value`."""
-    if isinstance(value, dict | list | tuple):
-        parts = value.values() if isinstance(value, dict) else value
-        return next(filter(None, map(_device_of, parts)), None)
-    return value.device if isinstance(value, torch.Tensor) else None

@@ -1,1 +1,1 @@
-"""The commands. With `make_agent`, the only importers of Hydra."""
+"""The commands, and `make_agent`, which reads the same words."""

@@ -110,6 +110,8 @@ def _overruled(file: Values, words: Values, whole: bool) -> set[str]:
     keys = {key for group, key in NAMING.items() if group in words}
     if "start_from" in words and (whole or file.get("start_from")):
         keys.add("trust")  # it was meant for the file's own source
+    if whole and "algo.gamma" in words:
+        keys.add("estimator.finite_horizon")  # it would set the given discount aside
     if "algo" in words:
         cpi = str(words["algo"]).lower() == "cpi" or file.get("algo.lam") == 1
         keys |= {"algo.hessian", "algo.lam"} if cpi else {"algo.hessian"}

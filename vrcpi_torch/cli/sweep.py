@@ -91,7 +91,8 @@ def _placed(named: dict[str, Config], parent: Path) -> list[Config]:
     for name, config in named.items():
         folder = parent / name
         if not folder.exists():
-            same = (run for run, saved in begun.items() if not frozen_changes(saved, config))
+            shorter = {run: saved for run, saved in begun.items() if saved.steps <= config.steps}
+            same = (run for run, saved in shorter.items() if not frozen_changes(saved, config))
             begun.pop(folder := next(same, folder), None)
         placed.append(replace(config, run_dir=str(folder)))
     return placed

@@ -24,8 +24,8 @@ def frozen(config: Config) -> dict[str, Any]:
 def frozen_changes(saved: Config, asked: Config) -> list[str]:
     """What makes `asked` another run, whichever defaults its spaces will choose."""
     old = frozen(saved)
-    layers = [{}, *SPACE_DEFAULTS.values(), LISTED]  # before format 4, every run had a grid
-    layers += [BEFORE_FORMAT_5 | each for each in layers]
+    layers = [{}, *SPACE_DEFAULTS.values()]
+    layers += [BEFORE_FORMAT_5 | each for each in (*layers, LISTED)]  # every run once had a grid
     readings = (asked, *map(asked.with_defaults, layers))
     changes = ([k for k, v in frozen(each).items() if old.get(k) != v] for each in readings)
     return min(changes, key=len)

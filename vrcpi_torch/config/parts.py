@@ -97,6 +97,9 @@ class CriticConfig(QFunctionConfig):
         "their rewards are not discounted. This is off if you give γ.",
     )
 
+    def idle(self) -> dict[str, str]:
+        return {} if self.curiosity else {"estimator.patience": "estimator.curiosity=0.5"}
+
 
 class TrajectoryConfig(QFunctionConfig):
     name: str = "trajectory"

@@ -21,8 +21,8 @@ RECORDS = 4  # the largest rewards that are kept, so three different wild ones a
 class ValueScale(Resumable):
     """V = unit·(mean + spreads₀·y₀) and A_j = unit·spreads_j·y_j, for the network's outputs y.
 
-    The unit is the first reward that is not 0. Advantages have a spread of their own, since they
-    can be very small beside values. A wild reward counts for little until one like it recurs.
+    The unit is the size of the first rewards that are not 0. Advantages have a spread of their own,
+    since they can be tiny beside values. A wild reward counts for little until one like it recurs.
     """
 
     saved = ("_unit", "_records", "mean", "spreads")

@@ -1,1 +1,1 @@
-"""Everything that knows Gymnasium: spaces, masks, back ends and episode boundaries."""
+"""Playing environments: their spaces, masks, back ends and episode boundaries."""

@@ -14,6 +14,7 @@ from vrcpi_torch.envs import gate, inspection
 from vrcpi_torch.envs.gate import Misfit
 from vrcpi_torch.envs.masks import NAMES, name_among
 from vrcpi_torch.errors import UsageError
+from vrcpi_torch.system.devices import device_of
 
 FINAL_OBSERVATIONS = ("final_obs", "final_observation", "terminal_observation")
 MODES = {mode.name.replace("_", ""): mode for mode in AutoresetMode}
@@ -51,7 +52,7 @@ class Batch:
 
     def reset(self, seed: int) -> Any:
         observations = self._unpacked(self.env.reset(seed=seed), gate.RESET, "reset")[0]
-        self._device = _device_of(observations)
+        self._device = device_of(observations)
         return observations
 
     def reset_only(self, rows: Array) -> Any:
@@ -204,10 +205,3 @@ class Sb3Batch(Batch):
 
 def _called(value: Any) -> Any:
     return value() if callable(value) else value
-
-
-def _device_of(value: Any) -> torch.device | None:
-    if isinstance(value, Mapping | tuple):
-        parts = value.values() if isinstance(value, Mapping) else value
-        return next(filter(None, map(_device_of, parts)), None)
-    return value.device if torch.is_tensor(value) else None

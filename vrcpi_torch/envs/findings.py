@@ -27,9 +27,9 @@ def report_findings(backend: Backend, source: EnvSource, new_run: bool) -> None:
         if new_run:
             raise UsageError(problem)
         warnings.warn(problem, stacklevel=3)
-    if new_run and isinstance(kind := found.spaces.actions, Table) and kind.table.dtype.kind == "f":
+    if new_run and isinstance(kind := found.spaces.actions, Table) and kind.is_grid:
         warnings.warn(
-            f"{found.task}: real-valued actions lie on a grid of {source.config.grid} "
+            f"{found.task}: the actions lie on a grid of {source.config.grid} "
             "points an axis, as env.grid asks or this estimator or oracle needs.",
             stacklevel=3,
         )

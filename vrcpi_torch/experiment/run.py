@@ -61,6 +61,8 @@ def resume(
             f"resume= takes a run's folder, or its best.pt if last.pt is damaged, but not {file}."
         )
     with locked(folder), closing(_load(file, change, trust, quiet)) as agent:
+        if agent.config.evaluation.video:
+            video.require_renderer(agent.envs.source)
         return Run(agent, agent.config, folder).finish(as_one(callback), quiet)
 
 

@@ -13,6 +13,7 @@ from optuna.storages.journal import BaseJournalBackend, JournalStorage
 from optuna.trial import TrialState
 
 from vrcpi_torch.agent import VRCPI
+from vrcpi_torch.algorithm import Diverged
 from vrcpi_torch.config import Config, frozen_changes
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.evaluation import Evaluator
@@ -74,7 +75,11 @@ def search(
         study, ended = _open_study(config, space, folder), (TrialState.COMPLETE, TrialState.PRUNED)
         while (done := len(study.get_trials(False, ended))) < trials:
             outcome = _run_trial(study, config, space)
-            announce(f"trial {done + 1} of {trials}: {outcome} (best {study.best_value:.5g})")
+            scored = study.get_trials(False, [TrialState.COMPLETE])
+            best = f" (best {study.best_value:.5g})" if scored else ""
+            announce(f"trial {done + 1} of {trials}: {outcome}{best}")
+        if not study.get_trials(False, [TrialState.COMPLETE]):
+            raise UsageError("Every trial diverged. Search lower learning rates.")
         return study.best_params
 
 
@@ -85,11 +90,15 @@ def _run_trial(study: optuna.Study, config: Config, space: Space) -> str:
     trial = study.ask()
     values = {key: _suggest(trial, key, values, config) for key, values in space.items()}
     seeded = config.with_values(values | {"seed": config.seed + trial.number}, allow_idle=True)
-    for stage, score in enumerate(stages(seeded)):
-        trial.report(score, stage)
-        if stage < STAGES - 1 and trial.should_prune():
-            study.tell(trial, state=TrialState.PRUNED)
-            return "pruned"
+    try:
+        for stage, score in enumerate(stages(seeded)):
+            trial.report(score, stage)
+            if stage < STAGES - 1 and trial.should_prune():
+                study.tell(trial, state=TrialState.PRUNED)
+                return "pruned"
+    except Diverged:
+        study.tell(trial, state=TrialState.PRUNED)
+        return "diverged"
     study.tell(trial, score)
     return f"{score:.5g}"
 

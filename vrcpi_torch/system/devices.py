@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -26,6 +26,14 @@ def sent(array: Array | Tensor, device: torch.device) -> Tensor:
 def fetched(tensor: Tensor) -> Array:
     """The host waits for the device."""
     return tensor.cpu().numpy()
+
+
+def device_of(value: Any) -> torch.device | None:
+    """That of the first tensor in its mappings, lists and tuples."""
+    if isinstance(value, Mapping | list | tuple):
+        parts = value.values() if isinstance(value, Mapping) else value
+        return next(filter(None, map(device_of, parts)), None)
+    return value.device if isinstance(value, Tensor) else None
 
 
 def moved(value: Any, device: torch.device) -> Any:

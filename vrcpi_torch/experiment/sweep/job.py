@@ -8,6 +8,7 @@ from pathlib import Path
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
+from vrcpi_torch.experiment.run import train_or_resume
 from vrcpi_torch.system.memory import ShortOfMemory
 
 
@@ -22,9 +23,6 @@ class Result:
 
 def run_job(config: Config, callback: Callable[..., object] | None = None) -> Result:
     """Bring the run in `config.run_dir` to its end. A failure is a result like any other."""
-    # Imported here, so that the process which only hands out the jobs does not wait for torch.
-    from vrcpi_torch.experiment.run import train_or_resume
-
     folder = run_folder.of(config)
     try:
         summary = train_or_resume(config, callback)
