@@ -9,7 +9,7 @@ from vrcpi_torch.config import CriticConfig
 from vrcpi_torch.critic.loss import equations, squared_error
 from vrcpi_torch.critic.replay import Replay, Windows
 from vrcpi_torch.critic.scale import ValueScale
-from vrcpi_torch.critic.targets import Reading, retrace
+from vrcpi_torch.critic.targets import Reading, retrace, uncorrected
 from vrcpi_torch.system.devices import HOST
 
 
@@ -65,6 +65,8 @@ def test_retrace_against_literal_numbers():
     )
     targets = retrace(windows, reading, gamma=0.5, trace=0.9)[[0, 1, 3], 0]
     assert targets.tolist() == pytest.approx([1 + 0.5 * (14 + 0.9 * 0.5 * (22 - 20)), 22, 3])
+    targets = retrace(windows, uncorrected(windows, reading), gamma=0.5, trace=0.9)[[0, 1, 3], 0]
+    assert targets.tolist() == pytest.approx([1 + 0.5 * (0.1 * 14 + 0.9 * 22), 22, 3])
 
 
 @pytest.mark.parametrize("length", [1, 3, 7])

@@ -124,7 +124,7 @@ class ActionKind(ABC):
 
     @abstractmethod
     def lessons(
-        self, gains: Tensor, masks: Tensor | None, rng: np.random.Generator
+        self, gains: Tensor, masks: Tensor | None, cooling: float, rng: np.random.Generator
     ) -> tuple[Tensor, ...]:
         """What `loss` needs of some rows of the dataset, with a row for each."""
 

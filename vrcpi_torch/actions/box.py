@@ -11,8 +11,8 @@ from vrcpi_torch.arrays import Array
 LEAST_DEVIATION = 1e-3
 SATURATED = 2.0  # past that logit, a mean's gradient would vanish
 SATURATION_COST = 0.03
-PULL, MOST_PULL = 3, 0.4  # to the centre, times τ. From 0.5 up it would outweigh a true optimum.
-FIRST_DEVIATION, LASTING_DEVIATION = 0.4, 0.25  # two parts, of which the first cools quickly
+PULL, MOST_PULL = 4, 0.4  # to the centre, times τ. From 0.5 up it would outweigh a true optimum.
+FIRST_DEVIATION, LASTING_DEVIATION = 0.22, 0.18  # two parts, of which the first cools quickly
 
 
 class Gaussians:
@@ -58,10 +58,12 @@ class Gaussians:
     def encode(self, actions: Tensor) -> Tensor:
         return actions.clamp(-1, 1)
 
-    def loss(self, logits: Tensor, masks: Tensor | None, slopes: Tensor, tau: float) -> Tensor:
-        """Noisy slopes would drive the means to the bounds, so τ pulls them to the centre."""
+    def loss(
+        self, logits: Tensor, masks: Tensor | None, slopes: Tensor, tau: float, cooling: Tensor
+    ) -> Tensor:
+        """Early slopes are noise that drives the means to the bounds, so τ pulls them inwards."""
         logits = logits[..., : self.axes]
         means, saturation = logits.tanh(), (logits.abs() - SATURATED).relu().square()
         gains = means * slopes / slopes.abs().mean().clamp(min=1e-35)
-        pull = min(PULL * tau, MOST_PULL) * means.square()
+        pull = min(PULL * tau, MOST_PULL) * cooling**-3 * means.square()
         return (SATURATION_COST * saturation + pull - gains).sum(-1).mean()

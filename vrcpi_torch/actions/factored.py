@@ -130,9 +130,10 @@ class Factored(ActionKind):
         return _joined([f.encode(a) for f, a in self._each(axes=actions)])
 
     def lessons(
-        self, gains: Tensor, masks: Tensor | None, rng: np.random.Generator
+        self, gains: Tensor, masks: Tensor | None, cooling: float, rng: np.random.Generator
     ) -> tuple[Tensor, ...]:
-        return gains, self.noise(len(gains), rng, gains.device)
+        coolings = gains.new_full((len(gains), 1), cooling)  # a CUDA graph would keep a number
+        return gains, self.noise(len(gains), rng, gains.device), coolings
 
     def loss(
         self,
@@ -143,11 +144,11 @@ class Factored(ActionKind):
         *lessons: Tensor,
     ) -> Tensor:
         """Each factor climbs the slopes of Q at one drawn action."""
-        gains, noise = lessons
+        gains, noise, cooling = lessons
         actions = self.sample(self.distribution(logits.detach(), masks), noise, SLOPES_SPREAD)
         assert q is not None
         parts = self._each(outputs=logits, encoded=q.slopes(gains, actions))
-        return torch.stack([f.loss(x, masks, slopes, tau) for f, x, slopes in parts]).sum()
+        return torch.stack([f.loss(x, masks, slopes, tau, cooling) for f, x, slopes in parts]).sum()
 
     def mix(self, each: Tensor, shares: Tensor, rest: Tensor, uniform: Tensor) -> Tensor:
         return torch.cat([each, uniform[None]])

@@ -65,7 +65,9 @@ class Heads:
             [run.scatter(-1, index, 1.0) for run, index in self._beside(zeros, actions.long())]
         )
 
-    def loss(self, logits: Tensor, masks: Tensor | None, slopes: Tensor, tau: float) -> Tensor:
+    def loss(
+        self, logits: Tensor, masks: Tensor | None, slopes: Tensor, tau: float, cooling: Tensor
+    ) -> Tensor:
         """The table's loss on each axis, with the slopes of Q as its gains."""
         even = self.uniform(torch.zeros_like(slopes), masks)
         pairs = zip(self.by_axis(slopes), self.by_axis(even), strict=True)

@@ -140,7 +140,7 @@ class Table(ActionKind):
         return legal / legal.sum(-1, keepdim=True)
 
     def lessons(
-        self, gains: Tensor, masks: Tensor | None, rng: np.random.Generator
+        self, gains: Tensor, masks: Tensor | None, cooling: float, rng: np.random.Generator
     ) -> tuple[Tensor, ...]:
         """Costs. Neither a constant in a row nor a common factor changes which policy is best."""
         gains = centred(gains, masks)

@@ -60,12 +60,6 @@ class QFunctionConfig(OptimiserConfig, EstimatorConfig):
     advantage_trace: float | None = setting(
         None, "With this lower λ, a second, less noisy target trains the advantages.", "[0, 1]"
     )
-    foresight: int = setting(
-        0,
-        "With real-valued actions, the critic also predicts how this many of the observation's "
-        "numbers will change.",
-        NOT_NEGATIVE,
-    )
     window: int = setting(16, "A target looks at most this many steps ahead.", POSITIVE)
     recency: float = setting(2.0, "Above 1, the critic replays recent steps more.", "[1, inf)")
 

@@ -54,10 +54,7 @@ def build_q(config: QFunctionConfig, format: StateFormat, rng: np.random.Generat
         network = build(encoder, outputs=1 + len(kind))
         return TableQ(network, optimiser(network.initial(rng)))
     joint = WithAction(encoder, kind)
-    # Pixels change too much to be foreseen, and a choice does not reach the hidden layers.
-    helps = kind.has_reals and not format.images
-    foreseen = min(config.foresight, format.reals - format.remembered) if helps else 0
-    outputs, precision = 1 + len(kind) + joint.interactions + foreseen, low_precision(format.device)
+    outputs, precision = 1 + len(kind) + joint.interactions, low_precision(format.device)
     network = build(joint, outputs=outputs, precision=precision)
     members = stacked([network.initial(rng) for _ in range(MEMBERS)])
-    return FactoredQ(network, optimiser(members), kind, foreseen)
+    return FactoredQ(network, optimiser(members), kind)

@@ -76,11 +76,8 @@ class WithAction:
 class FactoredQ(QFunction):
     """A stack of networks. A row's gains are their first layer's sums, before x is added."""
 
-    def __init__(
-        self, network: Network, optimiser: Optimiser, kind: Factored, foreseen: int
-    ) -> None:
-        super().__init__(network, optimiser, foreseen)
-        self._q_outputs = network.outputs - foreseen
+    def __init__(self, network: Network, optimiser: Optimiser, kind: Factored) -> None:
+        super().__init__(network, optimiser)
         self._kind, self._choices, self._reals = kind, len(kind), kind.layout.reals
         sizes, device = kind.layout.sizes, self.format.device
         self._axis = sent(np.repeat(np.arange(len(sizes)), sizes), device)  # of each choice
@@ -108,10 +105,10 @@ class FactoredQ(QFunction):
         inputs = standardised._replace(reals=torch.cat([standardised.reals, x, e], 1))
         return inputs, e - pi[:, : self._choices]
 
-    def forward(self, parameters: Tensors, inputs: Inputs) -> tuple[Tensor, Tensor]:
+    def forward(self, parameters: Tensors, inputs: Inputs) -> Tensor:
         reals, e = inputs.reals.split([inputs.reals.shape[1] - self._choices, self._choices], 1)
         outputs = self.network(parameters, _for_each_member(inputs._replace(reals=reals)))
-        return self._with_interaction(parameters, outputs, e), outputs[..., self._q_outputs :]
+        return self._with_interaction(parameters, outputs, e)
 
     def labels(self, inputs: Inputs) -> Tensor:
         return self._sums(self.optimiser.average, self.standardised(inputs)).transpose(0, 1)
@@ -143,7 +140,7 @@ class FactoredQ(QFunction):
         """Q with each choice in place of its axis's own, up to a constant, in V's spread."""
         table, spreads = parameters["choices"], self.scale.spreads
         own = (self._starts + actions[:, : len(self._starts)].long())[:, self._axis]
-        sums = outputs[..., 1 + self._choices : self._q_outputs] + e @ table
+        sums = outputs[..., 1 + self._choices :] + e @ table
         changed = (table[:, None] - table[:, own]).add_(sums[:, :, None]).relu_()
         interaction = (changed.flatten(1, 2) @ parameters["interactions"]).view(MEMBERS, *e.shape)
         return (
@@ -169,8 +166,8 @@ class FactoredQ(QFunction):
     def _with_interaction(self, parameters: Tensors, outputs: Tensor, e: Tensor) -> Tensor:
         """V with the last term added, and A."""
         if not self._choices:
-            return outputs[..., :1]
-        v, advantages, h = outputs[..., : self._q_outputs].tensor_split([1, 1 + self._choices], -1)
+            return outputs
+        v, advantages, h = outputs.tensor_split([1, 1 + self._choices], -1)
         interaction = (h + e @ parameters["choices"]).relu() @ parameters["interactions"]
         return torch.cat([v + interaction, advantages], -1)
 

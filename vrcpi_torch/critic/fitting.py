@@ -16,7 +16,7 @@ from vrcpi_torch.critic.loss import equations
 from vrcpi_torch.critic.noise import Noise
 from vrcpi_torch.critic.q_function import QFunction
 from vrcpi_torch.critic.replay import Replay, Windows
-from vrcpi_torch.critic.targets import Reading, retrace
+from vrcpi_torch.critic.targets import Reading, retrace, uncorrected
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.system.devices import fetched, sent
@@ -34,7 +34,6 @@ class Examples(NamedTuple):
     targets: Tensor  # of Q(s, a), for each trace: (1 or 2, N)
     values: Tensor  # V(s) and Q(s, a) as they stand
     estimates: Tensor
-    changes: Tensor  # of the inputs that Q foresees
 
 
 class QFitter(Resumable, ABC):
@@ -71,7 +70,7 @@ class QFitter(Resumable, ABC):
         updates, rate = -(-config.updates // rounds), max(SCALE_RATE, 1 / self._fits)
         with q.optimiser.iteration(self._fits):
             for number in range(rounds):
-                inputs, actions, pi, targets, values, estimates, changes = self.examples(
+                inputs, actions, pi, targets, values, estimates = self.examples(
                     policy, updates * config.batch, number == 0 and self._measures_noise()
                 )
                 if not len(values):  # tiny windows can hold only last states
@@ -80,7 +79,7 @@ class QFitter(Resumable, ABC):
                 q.rescale(*q.scale.follow(targets[0], targets[-1] - values, error, rate))
                 inputs, deviations = q.posed(inputs, actions, pi)
                 q.optimiser.decay(NOISE_DECAY * self.noise.share * updates)
-                q.descend(updates, inputs, equations(deviations, targets, values, q.scale), changes)
+                q.descend(updates, inputs, equations(deviations, targets, values, q.scale))
         return float(F.mse_loss(estimates, targets[0]) / q.scale.spreads[0] ** 2)
 
     def examples(self, policy: Mixture, count: int, measures_noise: bool = False) -> Examples:
@@ -94,7 +93,8 @@ class QFitter(Resumable, ABC):
         inputs = q.standardised(inputs)
         reading = q.read(inputs, actions, pi, rng)
         by_time = Reading(*(column.view(shape) for column in reading))
-        returns = partial(retrace, windows, by_time, self.horizon.gamma)
+        traced = uncorrected(windows, by_time) if q.format.kind.has_reals else by_time
+        returns = partial(retrace, windows, traced, self.horizon.gamma)
         if self.horizon.fixed:
             windows.rewards[:-1] -= offsets(returns(0) - by_time.taken[:-1], windows)
         first = returns(self.trace)
@@ -104,7 +104,6 @@ class QFitter(Resumable, ABC):
         targets = torch.stack([first, *second])
         played = rng.permutation(np.flatnonzero(fetched(windows.acted[:-1])))
         rows = sent(np.resize(played, count if len(played) else 0), pi.device)  # a few repeat
-        foreseen = inputs.reals[:, : q.foreseen]
         examples = Examples(
             inputs.select(rows),
             actions[rows],
@@ -112,7 +111,6 @@ class QFitter(Resumable, ABC):
             targets.flatten(1)[:, rows],
             reading.baselines[rows],
             reading.taken[rows],
-            foreseen[rows + shape[1]] - foreseen[rows],
         )
         if measures_noise and len(rows):
             near = returns(0).flatten()[rows]

@@ -16,18 +16,13 @@ from vrcpi_torch.networks.network import Network
 from vrcpi_torch.networks.optimiser import Optimiser
 from vrcpi_torch.networks.scaling import InputMoments
 
-FORESIGHT_WEIGHT = 0.4
-
 
 class QFunction(Resumable, ABC):
     """Q(s, a) = V + (e_a − π)·A, from an output V and an advantage in A for each choice."""
 
     saved = ("optimiser", "moments", "scale")
 
-    def __init__(self, network: Network, optimiser: Optimiser, foreseen: int = 0) -> None:
-        """Further outputs predict the next change of the first `foreseen` inputs. That teaches the
-        hidden layers what an action does, of which a value alone says little."""
-        self.foreseen = foreseen
+    def __init__(self, network: Network, optimiser: Optimiser) -> None:
         self.network, self.optimiser, self.format = network, optimiser, network.format
         self.moments = InputMoments(self.format, network.encoder)
         self.scale = ValueScale(1 + self.format.actions, self.format.device)
@@ -51,8 +46,8 @@ class QFunction(Resumable, ABC):
         return None
 
     @abstractmethod
-    def forward(self, parameters: Tensors, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
-        """For what `posed` gave: V and A, and the changes that it foresees."""
+    def forward(self, parameters: Tensors, inputs: Inputs) -> Tensor:
+        """V and A, for what `posed` gave."""
 
     def standardised(self, inputs: Inputs) -> Inputs:
         return self.network.scaled(inputs, self.moments.scaling)
@@ -61,16 +56,8 @@ class QFunction(Resumable, ABC):
         for parameters in (self.optimiser.parameters, self.optimiser.average):
             self.network.rescale(parameters, factor, shift)
 
-    def descend(self, updates: int, inputs: Inputs, equations: Equations, changes: Tensor) -> None:
-        if self.foreseen:
-            changes = (changes / (changes.std(0, correction=0) + 1e-3)).clamp(-5, 5)
-        self.optimiser.descend(self._loss, updates, inputs, changes, *equations)
+    def descend(self, updates: int, inputs: Inputs, equations: Equations) -> None:
+        self.optimiser.descend(self._loss, updates, inputs, *equations)
 
-    def _loss(
-        self, parameters: Tensors, inputs: Inputs, changes: Tensor, *equations: Tensor
-    ) -> Tensor:
-        outputs, foreseen = self.forward(parameters, inputs)
-        error = squared_error(outputs, *equations)
-        if foreseen is None or not self.foreseen:
-            return error
-        return error + FORESIGHT_WEIGHT * (foreseen - changes).square().mean()
+    def _loss(self, parameters: Tensors, inputs: Inputs, *equations: Tensor) -> Tensor:
+        return squared_error(self.forward(parameters, inputs), *equations)

@@ -33,8 +33,8 @@ class TableQ(QFunction):
         outputs = self._outputs(self.optimiser.average, self.standardised(inputs))
         return centred(outputs[:, 1:], inputs.masks) * self.scale.unit
 
-    def forward(self, parameters: Tensors, inputs: Inputs) -> tuple[Tensor, None]:
-        return self.network(parameters, inputs), None
+    def forward(self, parameters: Tensors, inputs: Inputs) -> Tensor:
+        return self.network(parameters, inputs)
 
     def _outputs(self, parameters: Tensors, standardised: Inputs) -> Tensor:
         outputs = self.format.in_chunks(partial(self.network, parameters), standardised)

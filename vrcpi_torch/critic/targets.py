@@ -17,6 +17,14 @@ class Reading(NamedTuple):
     baselines: Tensor  # the network's own output for V(s), without the rounding of a sum
 
 
+def uncorrected(windows: Windows, reading: Reading) -> Reading:
+    """With it, `retrace` gives the targets of Peng's Q(λ), which trust the actions that were taken.
+
+    Narrow densities would cut nearly every trace, and a fall would be felt only a step before it.
+    """
+    return reading._replace(taken=reading.values, chances=windows.chances)
+
+
 def retrace(windows: Windows, reading: Reading, gamma: float, trace: float) -> Tensor:
     """y_i = r_i + γ(V(s_{i+1}) + c_{i+1}(y_{i+1} − Q(s_{i+1}, a_{i+1}))), c = trace·min(1, π/μ).
 

@@ -45,14 +45,14 @@ class NeuralOracle(Oracle):
     def fit(self, dataset: Dataset) -> Tensors:
         config = self.config
         self._calls += 1
+        cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)
         fitting = NUMBERS_PER_DRAW // (config.batch * max(1, self.format.reals))
         at_once = min(UPDATES_PER_DRAW, max(1, fitting))
         with self._trainer.iteration(self._calls):
             for done in range(0, config.updates, at_once):
-                self._descend(dataset, min(at_once, config.updates - done))
+                self._descend(dataset, min(at_once, config.updates - done), cooling)
         frozen = copied(self._trainer.average)
         # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
-        cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)
         self._network.rescale(frozen, *moved(self.format.kind.cooling(cooling), self.home()))
         return frozen | self._inputs.scaling
 
@@ -62,10 +62,10 @@ class NeuralOracle(Oracle):
         self._inputs.adopt(policy)
         self._calls = age
 
-    def _descend(self, dataset: Dataset, updates: int) -> None:
+    def _descend(self, dataset: Dataset, updates: int, cooling: float) -> None:
         inputs, gains, _ = dataset.sample(updates * self.config.batch, self.rng)
         self._inputs.update(inputs.reals)
-        lessons = self.format.kind.lessons(gains, inputs.masks, self.rng)
+        lessons = self.format.kind.lessons(gains, inputs.masks, cooling, self.rng)
         loss = partial(self._loss, dataset.q)
         inputs = self._network.scaled(inputs, self._inputs.scaling)
         self._trainer.descend(loss, updates, inputs, *lessons)
