@@ -15,7 +15,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-CPU_TORCH = "torch==2.13.0+cpu"
+DEV = ".[dev]"
+CPU_TORCH = "torch==2.16.0+cpu"
+PIP = "-m", "pip", "install", "--quiet", "--no-compile"  # most modules are never imported
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 
@@ -29,6 +31,13 @@ def python(*words: str, quiet: bool = False, cwd: Path | None = None) -> int:
             continue
 
 
+def build_box2d() -> None:
+    """It comes only as source, and an isolated build cannot run the SWIG that pip installs."""
+    os.environ["PATH"] = f"{PYTHON.parent}{os.pathsep}{os.environ['PATH']}"
+    python(*PIP, "swig", "setuptools")
+    python(*PIP, "--no-build-isolation", "box2d-py")
+
+
 def install(target: str) -> None:
     """Again whenever pyproject.toml has changed, the clone has moved, or its Python has gone."""
     wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
@@ -39,12 +48,13 @@ def install(target: str) -> None:
     if not PYTHON.exists() or python("-m", "pip", "--version", quiet=True):
         # As `python -m venv` does it: a copy of one of uv's Pythons cannot find its own library.
         venv.create(VENV, clear=not PYTHON.exists(), symlinks=os.name != "nt", with_pip=True)
-    pip = "-m", "pip", "install", "--quiet"
     # On Linux, PyPI's torch brings gigabytes of CUDA. A mirror may have the CPU build itself.
     needs_cpu_build = sys.platform == "linux" and python("-m", "pip", "show", "torch", quiet=True)
-    if needs_cpu_build and python(*pip, CPU_TORCH, quiet=True):
-        python(*pip, CPU_TORCH, "--index-url", CPU_INDEX)
-    if status := python(*pip, "--editable", target, cwd=ROOT):
+    if needs_cpu_build and python(*PIP, CPU_TORCH, quiet=True):
+        python(*PIP, CPU_TORCH, "--index-url", CPU_INDEX, "--retries", "0", quiet=True)
+    if target == DEV:
+        build_box2d()
+    if status := python(*PIP, "--editable", target, cwd=ROOT):
         sys.exit(status)
     done.write_text(wanted)
 
@@ -52,9 +62,12 @@ def install(target: str) -> None:
 def main(words: list[str]) -> int:
     if not words:
         sys.exit(__doc__)
-    if not (3, 11) <= sys.version_info[:2] < (3, 14):
-        sys.exit("vrcpi-torch needs Python 3.11, 3.12 or 3.13. Run this script with one of those.")
-    install(".[dev]" if words[0] in ("test", "lint") else ".")
+    develops = words[0] in ("test", "lint")
+    if sys.version_info < (3, 14):  # noqa: UP036 - any Python may be asked to run this file
+        sys.exit("vrcpi-torch needs Python 3.14 or later. Run this script with one of those.")
+    if develops and not PYTHON.exists() and sys.version_info >= (3, 15):
+        sys.exit("The tests need Python 3.14, since Ray and some others have no build for 3.15.")
+    install(DEV if develops else ".")
     if words[0] == "test":
         return python("-m", "pytest", "-n", "2", "--dist", "loadgroup", *words[1:], cwd=ROOT)
     if words[0] == "lint":

@@ -34,13 +34,13 @@ Callback = Callable[["VRCPI", Stats], object]
 Callbacks = Callback | Iterable[Callback] | None
 
 
-def as_one(callbacks: Callbacks) -> Callable[["VRCPI", Stats], bool]:
+def as_one(callbacks: Callbacks) -> Callable[[VRCPI, Stats], bool]:
     """Calls each of them, and says whether to go on: whether none of them returned False."""
     listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
     if not all(each is None or callable(each) for each in listed):
         raise UsageError("A callback is a function (agent, stats). Give one, or a list of them.")
 
-    def go_on(agent: "VRCPI", stats: Stats) -> bool:
+    def go_on(agent: VRCPI, stats: Stats) -> bool:
         verdicts = [each(agent, stats) for each in listed if each is not None]
         return all(verdict for verdict in verdicts if isinstance(verdict, bool | np.bool_))
 

@@ -29,7 +29,7 @@ class Returns:
     metrics: dict[str, float] = field(default_factory=dict)  # from the episodes' last `info`
 
     @classmethod
-    def of(cls, episodes: list[Episode], limit: int, metrics: dict[str, float]) -> "Returns":
+    def of(cls, episodes: list[Episode], limit: int, metrics: dict[str, float]) -> Returns:
         cut = [episode.length for episode in episodes if episode.truncated]
         cap = limit if limit in cut else None
         return cls([episode.total_reward for episode in episodes], len(cut), cap, metrics)

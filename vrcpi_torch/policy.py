@@ -58,10 +58,10 @@ class Policy:
         source = EnvSource.of(self.config.env, env, restart)
         return source if restarts else source.without_restarts()
 
-    def on_host(self) -> "Policy":
+    def on_host(self) -> Policy:
         return self if self.format.device == HOST else self.like(self.record())
 
-    def like(self, record: Record) -> "Policy":
+    def like(self, record: Record) -> Policy:
         """A stored policy of this one's oracle and encoder."""
         oracle = cast(type[Oracle], type(self.mixture.policy_class))
         return self.restored(record, oracle, self.format.encoder)
@@ -139,7 +139,7 @@ class Policy:
     @classmethod
     def restored(
         cls, record: Record, oracle: type[Oracle] | None, encoder: UserEncoder | None = None
-    ) -> "Policy":
+    ) -> Policy:
         """On the host. A class that the record names is imported, unless it is given."""
         config, spaces = Config.from_dict(record["config"]), Spaces.restored(record["spaces"])
         format = spaces.format.read_by(encoder or config.encoder)

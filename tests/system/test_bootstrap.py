@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 from unittest.mock import Mock
@@ -11,6 +12,7 @@ import bootstrap
 def installs(monkeypatch):
     """Whether setting up the clone in a folder installs anything. pip is a stand-in."""
     monkeypatch.setattr("venv.EnvBuilder._setup_pip", Mock())
+    monkeypatch.setenv("PATH", os.environ["PATH"])  # so that it is put back
 
     def set_up(root, target="."):
         root, python = Path(root).resolve(), Mock(return_value=0)

@@ -6,15 +6,13 @@ probabilities of a table's actions. The learner only passes such rows, and actio
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor
 
 from vrcpi_torch.actions.layout import Part, Path
 from vrcpi_torch.arrays import Array
-
-Numbers = TypeVar("Numbers", Array, Tensor)
 
 
 class ActionValues(Protocol):
@@ -159,7 +157,7 @@ class ActionKind(ABC):
         """π_t's action without chance."""
 
 
-def between(pair: Numbers, b: Numbers) -> tuple[Numbers, Numbers]:
+def between[Numbers: (Array, Tensor)](pair: Numbers, b: Numbers) -> tuple[Numbers, Numbers]:
     """π̄_b = π_t − bΔ with a row for each b, and Δ = π_t − π_{t−1}, from the pair π_t, π_{t−1}."""
     delta = pair[0] - pair[1]
     return pair[0] - b[:, None] * delta, delta

@@ -30,7 +30,7 @@ class Part:
     high: tuple[float, ...]
 
     @classmethod
-    def of(cls, space: spaces.Space[Any], path: Path) -> "Part":
+    def of(cls, space: spaces.Space[Any], path: Path) -> Part:
         name = "The action space" + "".join(f"[{key!r}]" for key in path)
         low: Any
         high: Any
@@ -97,7 +97,7 @@ class Layout:
     nesting: Any  # the space's dicts and tuples, with each part's index in its place
 
     @classmethod
-    def of(cls, space: spaces.Space[Any]) -> "Layout":
+    def of(cls, space: spaces.Space[Any]) -> Layout:
         parts: list[Part] = []
 
         def nest(space: spaces.Space[Any], path: Path) -> Any:

@@ -29,7 +29,7 @@ class Table(ActionKind):
     dtype = "int64"
 
     @classmethod
-    def of(cls, part: Part, grid: int | None) -> "Table":
+    def of(cls, part: Part, grid: int | None) -> Table:
         """Every combination. With `grid`, each axis of a Box has that many points."""
         ends = list(zip(part.low, part.high, strict=True))
         axes: list[Any] = [
@@ -50,7 +50,7 @@ class Table(ActionKind):
         return cls(table.reshape(count, *part.shape), factors)
 
     @classmethod
-    def numbered(cls, count: int) -> "Table":
+    def numbered(cls, count: int) -> Table:
         return cls(np.arange(count), (count,))
 
     def __len__(self) -> int:
@@ -91,7 +91,7 @@ class Table(ActionKind):
     def from_parts(self, arrays: Sequence[Array]) -> Array:
         axes = map(np.unique, self.table.reshape(len(self), -1).T.astype(float))
         borders = ((points[1:] + points[:-1]) / 2 for points in axes)
-        nearest = tuple(map(np.searchsorted, borders, arrays[0].T))
+        nearest = tuple(map(np.searchsorted, borders, arrays[0].T, strict=True))
         return np.asarray(np.ravel_multi_index(nearest, self.factors))
 
     def as_given(self, masks: Array) -> Array:

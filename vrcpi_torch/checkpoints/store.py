@@ -18,7 +18,7 @@ class Checkpoint(NamedTuple):
     record: Record
 
     @classmethod
-    def at(cls, path: PathLike) -> "Checkpoint":
+    def at(cls, path: PathLike) -> Checkpoint:
         """The file itself, or a folder's last one."""
         file = archive.locate(path, LAST)
         return cls(file, archive.read(file))

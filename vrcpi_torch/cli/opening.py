@@ -1,15 +1,12 @@
 """Opening the checkpoint that a command's words name."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.cli.options import CheckpointOptions
 from vrcpi_torch.cli.words import names_in, parse
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.policy import Policy, load_policy
-
-Options = TypeVar("Options", bound=CheckpointOptions)
 
 
 def open_policy(options: CheckpointOptions, words: Sequence[str]) -> tuple[Policy, Trust]:
@@ -26,7 +23,7 @@ def open_policy(options: CheckpointOptions, words: Sequence[str]) -> tuple[Polic
     return policy, trust
 
 
-def read_options(kind: type[Options], words: Sequence[str]) -> Options:
+def read_options[Options: CheckpointOptions](kind: type[Options], words: Sequence[str]) -> Options:
     """`env.*` is for the environment, and `oracle=` and `encoder=` only repeat a name."""
     values = {k: v for k, v in parse(words).items() if k not in ("oracle", "encoder")}
     return kind.from_dict({k: v for k, v in values.items() if not k.startswith("env.")})

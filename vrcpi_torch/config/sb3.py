@@ -3,12 +3,8 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from vrcpi_torch.errors import UsageError, suggestion
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 POLICIES = ("MlpPolicy", "CnnPolicy", "MultiInputPolicy", "MlpLstmPolicy")
 SETTINGS = {
@@ -42,7 +38,7 @@ ADVICE = {
 }
 
 
-def explains_keywords(function: Callable[P, R]) -> Callable[P, R]:
+def explains_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A keyword that `function` does not take gets one line, which names ours."""
     known = [name for name in inspect.signature(function).parameters if name not in ("self", "cls")]
 

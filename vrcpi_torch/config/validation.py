@@ -9,11 +9,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from typing import Annotated, Any, ClassVar, Self, TypeVar, cast, dataclass_transform, get_args
+from typing import Annotated, Any, ClassVar, Self, cast, dataclass_transform, get_args
 
 from vrcpi_torch.errors import UsageError, suggestion
-
-T = TypeVar("T")
 
 POSITIVE = "(0, inf)"
 NOT_NEGATIVE = "[0, inf)"
@@ -29,7 +27,7 @@ KINDS = {  # by the first word of pydantic's type of error
 }
 
 
-def setting(default: T, meaning: str, interval: str | None = None) -> T:
+def setting[T](default: T, meaning: str, interval: str | None = None) -> T:
     """A field that explains itself. `interval` is written as in mathematics: "(0, 1]"."""
     metadata = {"meaning": meaning, "interval": interval}
     if isinstance(default, dict | list):
@@ -37,7 +35,7 @@ def setting(default: T, meaning: str, interval: str | None = None) -> T:
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def unlisted(default: T) -> T:
+def unlisted[T](default: T) -> T:
     """A field that is no setting, and is neither stored, shown nor compared."""
     return dataclasses.field(default_factory=lambda: default, compare=False, repr=False)
 

@@ -84,7 +84,7 @@ class FactoredQ(QFunction):
         self._starts = sent(kind.starts, device)
 
     @property
-    def reader(self) -> "FactoredQ":
+    def reader(self) -> FactoredQ:
         return self
 
     def read(

@@ -37,7 +37,7 @@ class Anchor:
         return self.policy.state_dict() | {name: getattr(self, name) for name in SAVED}
 
     @classmethod
-    def restored(cls, like: Mixture, state: dict[str, Any]) -> "Anchor":
+    def restored(cls, like: Mixture, state: dict[str, Any]) -> Anchor:
         return cls(like.restored(state), **{name: state[name] for name in SAVED if name in state})
 
     def holds(self, t: int) -> bool:

@@ -27,7 +27,7 @@ class Rows(NamedTuple):
     fields: Tensors
 
     @classmethod
-    def alike(cls, states: Array, gains: Tensor) -> "Rows":
+    def alike(cls, states: Array, gains: Tensor) -> Rows:
         """Rows of equal weight for a `fixed_row_dataset`."""
         fields = {"states": torch.from_numpy(states), "gains": gains}
         return cls(torch.ones(len(states), dtype=torch.float64), fields)
@@ -137,7 +137,7 @@ class Dataset(Resumable):
 
     def seen_through(
         self, change: Callable[[Inputs, Tensor], Tensor], q: ActionValues | None
-    ) -> "Dataset":
+    ) -> Dataset:
         """The same rows with other gains, for reading only."""
 
         def label(fields: Tensors) -> tuple[Inputs, Tensor]:

@@ -17,7 +17,7 @@ class Image(NamedTuple):
     integers: bool
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], start: int, dtype: str = "float32") -> "Image | None":
+    def of(cls, shape: tuple[int, ...], start: int, dtype: str = "float32") -> Image | None:
         """Its sides are the two neighbouring axes that hold the largest square."""
         axis = max(range(len(shape) - 1), key=lambda i: min(shape[i : i + 2]), default=None)
         least = SMALLEST_BOARD if len(shape) > 2 and "float" not in dtype else SMALLEST_SIDE

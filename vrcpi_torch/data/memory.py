@@ -7,7 +7,7 @@ a replayed one is never stale. Stored policies depend on its layout, which must 
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,10 +26,8 @@ LARGEST = 1e30  # so that sums stay finite
 FAINTEST = 0.02  # of its full emphasis, which every entry has reached
 GROWN_AFTER = 400  # after this many batches
 
-T = TypeVar("T")
 
-
-class Parts(NamedTuple, Generic[T]):
+class Parts[T](NamedTuple):
     """What is seen is the observation's numbers, then its categories one-hot. Latest first."""
 
     window: T  # what is seen now, and was in each of the last steps

@@ -46,14 +46,14 @@ class Mixture:
     pruned: float  # the weight that the pruned components would have today
 
     @classmethod
-    def uniform(cls, policy_class: PolicyClass, floor: float) -> "Mixture":
+    def uniform(cls, policy_class: PolicyClass, floor: float) -> Mixture:
         return cls(policy_class, floor, (), np.zeros((2, 0)), 0.0)
 
     @property
     def format(self) -> StateFormat:
         return self.policy_class.format
 
-    def mixed_with(self, policy: Tensors | None, eta: float, prune: float) -> "Mixture":
+    def mixed_with(self, policy: Tensors | None, eta: float, prune: float) -> Mixture:
         """(1 − η)π_t + η·policy, less the oldest components while `pruned` stays within `prune`.
 
         A pruned component stays one more iteration with weight 0, so that Δ is exact. With no
@@ -73,7 +73,7 @@ class Mixture:
         both = np.stack([weights, np.append(previous, 0)])
         return replace(self, components=(*components, policy), weights=both, pruned=pruned)
 
-    def as_first(self) -> "Mixture":
+    def as_first(self) -> Mixture:
         """π_t as a new run's π_1 and π_0."""
         components, weights = self._compact()
         return replace(self, components=(*components,), weights=np.stack([weights] * 2), pruned=0.0)
@@ -170,7 +170,7 @@ class Mixture:
         components = moved(list(self.components), HOST)
         return {"components": components, "weights": weights, "pruned": self.pruned}
 
-    def restored(self, state: dict[str, Any]) -> "Mixture":
+    def restored(self, state: dict[str, Any]) -> Mixture:
         components = moved(tuple(state["components"]), self.format.device)
         weights = state["weights"].numpy()
         return replace(self, components=components, weights=weights, pruned=state["pruned"])

@@ -81,7 +81,7 @@ class Inputs(NamedTuple):
     codes: Tensor | None  # (N, C) int64: for each categorical entry, its place in one long one-hot
     masks: Tensor | None  # (N, A) bool: the legal actions
 
-    def select(self, rows: Any) -> "Inputs":
+    def select(self, rows: Any) -> Inputs:
         """The states in these `rows`, which may be any index of a tensor."""
         reals, codes, masks = self
         return Inputs(
@@ -90,7 +90,7 @@ class Inputs(NamedTuple):
             None if masks is None else masks[rows],
         )
 
-    def recalling(self, summaries: Tensor) -> "Inputs":
+    def recalling(self, summaries: Tensor) -> Inputs:
         return self._replace(reals=torch.cat([self.reals, summaries], 1))
 
 
@@ -147,7 +147,7 @@ class StateFormat:
     def images(self) -> list[Image]:
         leaves = [leaf for leaf in self.leaves if not leaf.sizes]
         starts = itertools.accumulate((math.prod(leaf.shape) for leaf in leaves), initial=0)
-        return [image for image in map(Leaf.image, leaves, starts) if image]
+        return [image for image in map(Leaf.image, leaves, starts, strict=False) if image]
 
     @cached_property
     def beside_images(self) -> list[slice]:
@@ -166,11 +166,11 @@ class StateFormat:
         ]
         return max(stacks, key=lambda stack: stack.span.stop - stack.span.start, default=None)
 
-    def on(self, device: torch.device) -> "StateFormat":
+    def on(self, device: torch.device) -> StateFormat:
         format = StateFormat(self.leaves, self.kind, self.masked, device, bool(self.memory))
         return format.read_by(self.encoder)
 
-    def read_by(self, encoder: UserEncoder | None) -> "StateFormat":
+    def read_by(self, encoder: UserEncoder | None) -> StateFormat:
         format = copy.copy(self)
         format.encoder = encoder
         return format

@@ -47,7 +47,7 @@ class Batch:
         self._device: torch.device | None = None  # of its tensors
 
     @staticmethod
-    def of(env: Any) -> "Batch":
+    def of(env: Any) -> Batch:
         return Sb3Batch(env) if hasattr(env, "env_method") else Batch(env)
 
     def reset(self, seed: int) -> Any:

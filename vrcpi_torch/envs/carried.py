@@ -54,7 +54,7 @@ class Carrier:
     def _state(self, layer: Any) -> Any:
         try:
             return _stored(layer.state_dict(), type(layer).__name__)
-        except (AttributeError, TypeError):
+        except AttributeError, TypeError:
             if self._at_reset is None:
                 return None  # it may read what only its first reset sets
             raise

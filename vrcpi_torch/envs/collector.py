@@ -35,7 +35,7 @@ class Steps(NamedTuple):
     truncated: Array
 
     @classmethod
-    def joined(cls, parts: "Iterator[Steps] | list[Steps]") -> "Steps":
+    def joined(cls, parts: Iterator[Steps] | list[Steps]) -> Steps:
         return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 

@@ -93,7 +93,7 @@ def column(values: Any, shape: tuple[int, ...], part: str) -> Array:
     """N values of one shape, as (N, entries)."""
     try:
         batch = np.asarray(values)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         batch = None
     if batch is None or batch.dtype.kind not in REAL or batch.shape[1:] != shape:
         arrays = [numbers(value, part, row) for row, value in enumerate(values)]

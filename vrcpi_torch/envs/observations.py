@@ -107,7 +107,7 @@ def _follow(observation: Any, leaf: Leaf, row: int) -> Any:
     try:
         for key in leaf.path:
             part = part[key]
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         expected = f"its space has a part at {subscripts(leaf.path)}"
         raise Misfit(f"an observation of {shown(observation)}", expected, row) from None
     return part

@@ -25,7 +25,7 @@ class _Turn:
 
 
 class Simulators:
-    _open: ClassVar["WeakSet[Simulators]"] = WeakSet()
+    _open: ClassVar[WeakSet[Simulators]] = WeakSet()
 
     def __init__(
         self, source: EnvSource, count: int, seed: int, spaces: Spaces | None, memory: bool

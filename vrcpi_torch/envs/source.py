@@ -45,7 +45,7 @@ class EnvSource:
         config: EnvConfig,
         env: EnvLike | None,
         restart: Restart | dict[str, Any] | None = None,
-    ) -> "EnvSource":
+    ) -> EnvSource:
         """`config`, with `env` and `restart` in place of its own where they are given."""
         if isinstance(restart, dict):
             config, restart = replace(config, restart_options=restart), None
@@ -88,7 +88,7 @@ class EnvSource:
             return function
         return self.restart
 
-    def without_restarts(self) -> "EnvSource":
+    def without_restarts(self) -> EnvSource:
         """The same environment from its own start distribution ρ, for evaluation."""
         config = replace(self.config, restart=None, restart_options=None)
         return replace(self, config=config, restart=None)

@@ -35,7 +35,7 @@ class Spaces:
         self.format = StateFormat(leaves, actions, masked, memory=memory)
 
     @classmethod
-    def of(cls, leaves: Sequence[Leaf], actions: ActionKind, masks: bool, beside: bool) -> "Spaces":
+    def of(cls, leaves: Sequence[Leaf], actions: ActionKind, masks: bool, beside: bool) -> Spaces:
         """`masks`: they are wanted. `beside`: the environment gives one beside the observation."""
         masks = masks and len(actions) > 0  # real axes have no choices to mask
         if not masks or beside:
@@ -43,7 +43,7 @@ class Spaces:
         inside = mask_leaves(leaves, actions.masked_paths)
         return cls(leaves, actions, bool(inside), inside)
 
-    def with_memory(self, memory: bool) -> "Spaces":
+    def with_memory(self, memory: bool) -> Spaces:
         return self.restored(self.state_dict() | {"memory": memory})
 
     @property
@@ -64,12 +64,12 @@ class Spaces:
         self, batch: Sequence[Array], masks: Any, terminated: Array | None = None
     ) -> tuple[list[Array], Array | None]:
         """From each leaf as (N, entries): what is stored of it, and the legal actions."""
-        arrays = list(map(stored, self.format.leaves, batch))
+        arrays = list(map(stored, self.format.leaves, batch, strict=True))
         if masks is None and self.mask_leaves:
             masks = np.hstack([arrays[i] for i in self.mask_leaves])
         return arrays, None if masks is None else read_masks(self.actions, masks, terminated)
 
-    def require_same(self, other: "Spaces") -> None:
+    def require_same(self, other: Spaces) -> None:
         """`self` comes from a checkpoint, `other` from the environment it is about to meet."""
         same_actions = self.actions == other.actions
         same_masks = self.ignores_masks or self._masks() == other._masks()
@@ -103,7 +103,7 @@ class Spaces:
         }
 
     @classmethod
-    def restored(cls, state: dict[str, Any]) -> "Spaces":
+    def restored(cls, state: dict[str, Any]) -> Spaces:
         leaves = [Leaf(**leaf) for leaf in state["leaves"]]
         actions = restored_kind(state["actions"])
         masks = state["masked"], state["mask_leaves"], state["ignores_masks"]

@@ -77,7 +77,7 @@ class Environments(Resumable):
     @classmethod
     def up_to(
         cls, most: int, source: EnvSource, rng: np.random.Generator, spaces: Spaces
-    ) -> "Environments":
+    ) -> Environments:
         """A run on one environment may have no second, and then takes turns with these."""
         if (trained_on := source.config.count) > 1:
             with suppress(OneCopyOnly):
@@ -144,7 +144,9 @@ class Environments(Resumable):
             self._running[over] = False
             records = self._returns[over], self.lengths[over], truncated[ended]
             infos = self.backend.infos(over)
-            self._finished += map(Episode, *(column.tolist() for column in records), infos)
+            self._finished += map(
+                Episode, *(column.tolist() for column in records), infos, strict=True
+            )
         return Outcome(states, rewards, terminated, truncated)
 
     @contextmanager

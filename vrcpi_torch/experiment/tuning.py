@@ -117,7 +117,7 @@ class _Journal(BaseJournalBackend):
         self._size = 0  # of the whole lines
         try:
             self._note(file.read_bytes() if file.exists() else b"")
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise UsageError(f"{file} is damaged. Remove it, or give another output=.") from None
 
     def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:

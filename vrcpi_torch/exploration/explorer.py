@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -31,8 +31,6 @@ OTHERS_WEIGHT = 0.1  # of the states that it did not reach itself
 PRIZE = 300  # what a reward above all earlier ones is worth, beside a usual state's rarity of 1
 NEVER = 10**9  # iterations
 
-Settings = TypeVar("Settings", CriticConfig, NeuralConfig)
-
 
 class Fitter(PolicyClass, Protocol):
     def fit(self, dataset: Dataset) -> Tensors: ...
@@ -41,7 +39,7 @@ class Fitter(PolicyClass, Protocol):
 FitterMaker = Callable[[np.random.Generator], Fitter]
 
 
-def agile(config: Settings) -> Settings:
+def agile[Settings: (CriticConfig, NeuralConfig)](config: Settings) -> Settings:
     """What is rare keeps changing, so learning neither slows down nor averages."""
     return replace(config, lr=config.lr / 2, lr_halved_after=NEVER, averaged_over=1)
 

@@ -33,7 +33,7 @@ EXHAUSTED = 20_000  # steps more without a new cell than with them, after which 
 class Outing:
     """The actor of one block. The scout changes only once the block has been played."""
 
-    def __init__(self, scout: "Scout", policy: Actor, rng: np.random.Generator) -> None:
+    def __init__(self, scout: Scout, policy: Actor, rng: np.random.Generator) -> None:
         self._scout, self._policy, self._rng = scout, policy, rng
         self.until, self.leading, self.led = scout.until.copy(), list[Array](), list[Array]()
 

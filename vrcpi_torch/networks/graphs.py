@@ -20,7 +20,7 @@ class Graphs:
         self._calls = 0
         self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, list[Tensor | None]]] = {}
 
-    def __reduce__(self) -> tuple[type["Graphs"], tuple[()]]:
+    def __reduce__(self) -> tuple[type[Graphs], tuple[()]]:
         """A copy of a learner has other memory, so it starts without graphs."""
         return Graphs, ()
 

@@ -55,7 +55,7 @@ class OwnEncoder:
         self.size = sum(tensor.numel() for tensor in self._tensors.values())
 
     @property
-    def own(self) -> "OwnEncoder":
+    def own(self) -> OwnEncoder:
         return self
 
     def initial(self, rng: np.random.Generator) -> Tensors:
@@ -157,7 +157,7 @@ class OwnEncoder:
         try:
             with warnings.catch_warnings(action="error"):
                 vmap(lambda copy: self._one(self._tensors | copy, self._probe, False))(stacks)
-        except (RuntimeError, Warning):
+        except RuntimeError, Warning:
             return False
         return True
 
@@ -181,7 +181,7 @@ def _built(given: UserEncoder, space: Any) -> nn.Module:
     build = import_user_object(given) if isinstance(given, str) else given
     try:
         inspect.signature(build).bind(space)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         module = None
     else:
         module = None if isinstance(build, nn.Module) else build(space)

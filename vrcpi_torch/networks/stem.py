@@ -38,7 +38,7 @@ class Stem:
     unscaled = ()
 
     @classmethod
-    def of(cls, format: StateFormat, pooled: bool) -> "Stem | None":
+    def of(cls, format: StateFormat, pooled: bool) -> Stem | None:
         """For the first Box with two long axes, and either a third axis or pixels of one byte."""
         start = 0
         for leaf in (leaf for leaf in format.leaves if not leaf.sizes):

@@ -34,7 +34,7 @@ class Convolution(NamedTuple):
     @classmethod
     def over(
         cls, sides: Any, kernel: Any, stride: Any, channels: int, margin: int = 0
-    ) -> "Convolution":
+    ) -> Convolution:
         """Its padding is the margin, and enough more that no pixel is left out."""
         sides, kernel, stride = np.broadcast_arrays(sides, kernel, stride)
         padding = margin + ((kernel - sides) % stride + 1) // 2

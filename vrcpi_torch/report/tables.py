@@ -24,7 +24,8 @@ class Table(NamedTuple):
         cells = [self.header, *([_shown(cell) for cell in row] for row in self.rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         cells.insert(1, ["-" * width for width in widths])
-        return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in cells)
+        lines = (" | ".join(map(str.ljust, row, widths, strict=True)) for row in cells)
+        return "".join(f"| {line} |\n" for line in lines)
 
     def csv(self) -> str:
         """An estimate takes three columns."""

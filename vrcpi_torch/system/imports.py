@@ -50,7 +50,8 @@ def missing_extra(extra: str, purpose: str) -> UsageError:
     in_clone = (clone / "train.py").exists()
     target = ["-e", f"{clone}[{extra}]"] if in_clone else [f"vrcpi-torch[{extra}]"]
     command = shlex.join([sys.executable, "-m", "pip", "install", *target])
-    return UsageError(f"{purpose} needs the {extra} extra. Run: {command}")
+    tools = ", which a C++ compiler and SWIG must build" if extra == "box2d" else ""
+    return UsageError(f"{purpose} needs the {extra} extra{tools}. Run: {command}")
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:

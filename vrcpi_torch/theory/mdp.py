@@ -31,7 +31,7 @@ class FiniteMDP:
         *,
         mu: ArrayLike | None = None,
         observations: ArrayLike | None = None,
-    ) -> "FiniteMDP":
+    ) -> FiniteMDP:
         P, r, rho = (np.asarray(array, float) for array in (P, r, rho))
         mu = rho if mu is None else np.asarray(mu, float)
         seen = np.arange(len(rho)) if observations is None else np.asarray(observations, int)
@@ -50,7 +50,7 @@ class FiniteMDP:
         if not 0 <= self.gamma < 1:
             raise UsageError(f"gamma={self.gamma} is out of range. Choose a value in [0, 1).")
 
-    def but(self, **changes: Any) -> "FiniteMDP":
+    def but(self, **changes: Any) -> FiniteMDP:
         return replace(self, **changes)
 
     def V(self, pi: Array) -> Array:

@@ -17,7 +17,7 @@ class Truth:
         self._states = agent.policy.format.decode(backend.packed)
 
     @classmethod
-    def of(cls, agent: VRCPI) -> "Truth | None":
+    def of(cls, agent: VRCPI) -> Truth | None:
         """None with memory too, for a policy is then no table of the MDP's states."""
         backend, memory = agent.envs.backend, agent.policy.format.memory
         return cls(agent, backend) if isinstance(backend, FiniteBackend) and not memory else None

@@ -66,9 +66,7 @@ def require_renderer(source: EnvSource, mode: str = "rgb_array") -> None:
             raise missing_extra("video", f"Watching {envs.task}") from None
 
 
-def _play(
-    policy: Policy, source: EnvSource, mode: str, greedy: bool, seed: int
-) -> Generator[Env, None, None]:
+def _play(policy: Policy, source: EnvSource, mode: str, greedy: bool, seed: int) -> Generator[Env]:
     """Yields the environment after each step of one episode."""
     rng = np.random.default_rng(seed)
     with _watched(source, mode, rng, policy.spaces) as (envs, env):

@@ -35,7 +35,7 @@ class OneCopyOnly(UsageError):
     """Several copies were asked for, of a simulator that exists only once."""
 
     @classmethod
-    def because(cls, cause: str) -> "OneCopyOnly":
+    def because(cls, cause: str) -> OneCopyOnly:
         return cls(f"{cause}. If there can be only one, set env.count=1 (in Python, num_envs=1).")
 
 

@@ -165,7 +165,7 @@ class BatchBackend(Backend):
             [gate.numbers(*pair) for pair in zip(results, PARTS, strict=True)]
         )
         rewards = gate.read_rewards(rewards)
-        terminated, truncated = map(gate.read_flags, flags, PARTS[1:])
+        terminated, truncated = map(gate.read_flags, flags, PARTS[1:], strict=False)
         ended, self._last_infos = terminated | truncated, {}
         batch.require_mode(ended, self._ended)
         same_step = mode is AutoresetMode.SAME_STEP

@@ -42,7 +42,7 @@ class ProcessWorker:
     def answer(self) -> Any:
         try:
             answer = pickle.load(self._answers)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             raise UsageError(
                 f"An environment's worker died with exit code {self._process.wait()}. "
                 "Run with env.backend=local to see why."
@@ -56,7 +56,7 @@ class ProcessWorker:
         self._stop()
 
 
-def _stop(process: "subprocess.Popen[bytes]", *streams: IO[bytes]) -> None:
+def _stop(process: subprocess.Popen[bytes], *streams: IO[bytes]) -> None:
     for stream in streams:
         with suppress(OSError):
             stream.close()
@@ -66,7 +66,7 @@ def _stop(process: "subprocess.Popen[bytes]", *streams: IO[bytes]) -> None:
         _kill(process)
 
 
-def _kill(process: "subprocess.Popen[bytes]") -> None:
+def _kill(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is None:
         kill_descendants(process.pid)
         process.kill()
