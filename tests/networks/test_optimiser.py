@@ -48,10 +48,11 @@ def test_until_a_basis_turns_it_is_torchs_adamw_at_a_falling_rate(rotated, numbe
 
 
 def test_rotation_learns_the_weak_directions():
-    plain, rotated = (
-        loss_of(trained(trainer_for(torch.zeros(8, 3), names), range(150))) for names in ([], ["w"])
-    )
-    assert rotated < plain / 100
+    def least_loss(names):  # near the optimum, Adam's loss jumps about with the rounding
+        trainer = trainer_for(torch.zeros(8, 3), names)
+        return min(loss_of(trained(trainer, [number])) for number in range(150))
+
+    assert least_loss(["w"]) < least_loss([]) / 1000
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ def main(command: str | None = None) -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):  # a Greek letter must not end a run
             stream.reconfigure(errors="replace")
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    warnings.filterwarnings("ignore", category=FutureWarning, module="gymnasium")  # for its authors
     sys.exit(run([command, *sys.argv[1:]] if command else sys.argv[1:], _import_for_good))
 
 

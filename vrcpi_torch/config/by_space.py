@@ -29,7 +29,7 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "estimator.patience": 32_768,
         "oracle.width": 128,
         "oracle.updates": 16,
-        "oracle.lr": 1.2e-3,
+        "oracle.lr": 1.5e-3,
         "oracle.lr_halved_after": 400,
         "oracle.weight_decay": 0.03,
         "oracle.momentum": 0.5,

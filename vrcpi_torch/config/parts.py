@@ -53,7 +53,7 @@ class QFunctionConfig(OptimiserConfig, EstimatorConfig):
     )
     trace: float | None = setting(
         None,
-        "This is Retrace's λ. With 0, the critic's targets look one step ahead. Without it, λ "
+        "This is the traces' λ. With 0, the critic's targets look one step ahead. Without it, λ "
         "falls below 1 and the weights decay as far as the targets prove noisy.",
         "[0, 1]",
     )

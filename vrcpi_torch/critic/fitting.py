@@ -93,7 +93,8 @@ class QFitter(Resumable, ABC):
         inputs = q.standardised(inputs)
         reading = q.read(inputs, actions, pi, rng)
         by_time = Reading(*(column.view(shape) for column in reading))
-        traced = uncorrected(windows, by_time) if q.format.kind.has_reals else by_time
+        can_fall = q.format.kind.has_reals and bool((windows.terminated & windows.acted).any())
+        traced = uncorrected(windows, by_time) if can_fall else by_time
         returns = partial(retrace, windows, traced, self.horizon.gamma)
         if self.horizon.fixed:
             windows.rewards[:-1] -= offsets(returns(0) - by_time.taken[:-1], windows)

@@ -20,7 +20,7 @@ class Reading(NamedTuple):
 def uncorrected(windows: Windows, reading: Reading) -> Reading:
     """With it, `retrace` gives the targets of Peng's Q(λ), which trust the actions that were taken.
 
-    Narrow densities would cut nearly every trace, and a fall would be felt only a step before it.
+    Their bias is towards what older policies did, which teaches a policy early to avoid a fall.
     """
     return reading._replace(taken=reading.values, chances=windows.chances)
 
