@@ -24,7 +24,7 @@ from vrcpi_torch.report.curves import UNSOLVED, Curve
 from vrcpi_torch.report.figures import plot_curves
 from vrcpi_torch.report.tables import Cell, Table
 
-FIRST_SEED = 730  # no setting was chosen by its result on this one or the next ten
+FIRST_SEED = 750  # no setting was chosen by its result on this one or the next ten
 LIBRARIES = {"SB3": "stable_baselines3", "SBX": "sbx"}
 
 
@@ -43,7 +43,7 @@ MOBILE = "mobile-medium-central-v0"
 PARTS = {
     "mujoco": [Entry(OURS, task, 3, 100_000, 20_000) for task in BODIES],
     "sac": [
-        Entry("SBX SAC", BODIES[0], 1, 100_000, 20_000),
+        *(Entry("SBX SAC", task, 1, 100_000, 20_000) for task in BODIES[:2]),
         Entry("SB3 SAC", BODIES[0], 1, 3000, 3000),  # only to time it
     ],
     "small": [

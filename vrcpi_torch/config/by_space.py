@@ -41,6 +41,7 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "algo.gamma": 0.99,
         "algo.capacity": 200_000,
         "estimator.window": 8,
+        "estimator.patience": 32_768,
         "oracle.width": 64,
         "oracle.updates": 12,
         "oracle.tau": 0.1,
