@@ -12,7 +12,7 @@ import torch
 from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.algorithm import Algorithm
 from vrcpi_torch.config import Config, CriticConfig, TreeConfig
-from vrcpi_torch.config.by_space import AXES, IMAGES, REALS, SPACE_DEFAULTS
+from vrcpi_torch.config.by_space import AXES, FEW_REALS, IMAGES, MANY_REALS, REALS, SPACE_DEFAULTS
 from vrcpi_torch.data.states import UserEncoder
 from vrcpi_torch.envs.atari import with_atari_preset
 from vrcpi_torch.envs.source import EnvSource
@@ -41,7 +41,8 @@ def suited(config: Config, spaces: Spaces) -> Config:
     """With the defaults for these spaces."""
     traits = [IMAGES] if spaces.format.images else []
     if isinstance(kind := spaces.actions, Factored):
-        traits.append(REALS if kind.layout.reals else AXES)
+        many = kind.layout.reals > FEW_REALS and not traits
+        traits.append(MANY_REALS if many else REALS if kind.layout.reals else AXES)
     return config.with_defaults(SPACE_DEFAULTS[" and ".join(traits)]) if traits else config
 
 

@@ -258,3 +258,8 @@ def test_the_spaces_choose_the_defaults_that_were_not_given(vrcpi):
     assert (config.algo.eta, config.env.count, config.estimator.width) == (0.2, 2, 128)
     assert "width: 128" in vrcpi("train", "env=Pendulum", "--cfg")
     assert VRCPI(any_task("axes")).config.oracle.tau == 0.1
+    gammas = [
+        VRCPI(zoo.AnySpaces(OBSERVATIONS, spaces.Box(-1, 1, (axes,)))).config.algo.gamma
+        for axes in (4, 5)
+    ]
+    assert gammas == [0.994, 0.99]

@@ -3,6 +3,8 @@
 from typing import Any
 
 REALS = "real-valued actions"
+FEW_REALS = 4
+MANY_REALS = f"more than {FEW_REALS} real-valued axes"
 AXES = "actions with many axes of choices"
 IMAGES = "images"
 
@@ -47,6 +49,9 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "oracle.tau": 0.1,
     },
 }
+
+# Each axis's effect is smaller among many, and a long horizon's noise would hide it.
+SPACE_DEFAULTS[MANY_REALS] = SPACE_DEFAULTS[REALS] | {"algo.gamma": 0.99}
 
 FOR_ANY_IMAGES = {
     "env.count": 16,
