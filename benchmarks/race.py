@@ -3,7 +3,7 @@
 import argparse
 import itertools
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -60,20 +60,6 @@ def race_table(curves: Sequence[Curve]) -> Table:
     return Table(
         ["task", "method", "solved", "steps", "seconds", "steps ÷ ours", "time ÷ ours"], rows
     )
-
-
-def headline_table(race: Table) -> Table:
-    """Each task of `race_table`, beside the peers that need the fewest steps and the least time."""
-    rows: list[list[Cell]] = []
-    for task, lines in itertools.groupby(race.rows, lambda row: row[0]):
-        ours, *peers = lines
-        row = [task, *ours[3:5]]
-        for column in (3, 4):
-            best = min(peers, key=lambda peer: cast(float, peer[column]), default=[None] * 5)
-            row += [best[1], best[column]]
-        rows.append(row)
-    ours_and_theirs = "our steps", "our seconds", "most frugal peer", "its steps", "fastest peer"
-    return Table(["task", *ours_and_theirs, "its seconds"], rows)
 
 
 def steadiness_table(runs: Sequence[tuple[Curve, float]]) -> Table:
@@ -135,9 +121,7 @@ def report() -> None:
     runs.sort(key=lambda run: (order(run[0].task), order(run[0].method)))
     ours = [(curve, result["last"]) for curve, result in runs if curve.method == OURS]
     curves = [curve for curve, _ in runs if any(curve.task == each.task for each, _ in ours)]
-    race = race_table(curves)
-    ledger.publish("benchmarks.md", "race", race.markdown())
-    ledger.publish("../README.md", "race", headline_table(race).markdown())
+    ledger.publish("benchmarks.md", "race", race_table(curves).markdown())
     ledger.publish("benchmarks.md", "steadiness", steadiness_table(ours).markdown())
     for against in ("steps", "seconds"):
         plot_curves(curves, against, ledger.DOCS / f"images/race-{against}.png", log=True)

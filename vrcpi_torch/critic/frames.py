@@ -59,7 +59,8 @@ class Frames(Resumable):
         if age == 1 and np.array_equal(stack[:-1], last[1:]):
             slots[:-1] = slots[1:]
         else:
-            start = self._middle - (self._depth - 1) * (self._slot(self._spills[ring], ring) + 1)
+            spill = self._slot(int(self._spills[ring]), ring)
+            start = self._middle - (self._depth - 1) * (spill + 1)
             slots[:-1] = start + np.arange(self._depth - 1)
             self._write(start, stack[:-1])
             self._spills[ring] += 1

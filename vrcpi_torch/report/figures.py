@@ -59,7 +59,7 @@ def plot_curves(
             runs = [run for run in begun if run.complete] or begun
             xs = [getattr(run, against) for run in runs]
             ends = max(x[0] for x in xs), max(x[-1] for x in xs)
-            points = np.unique((np.geomspace if log else np.linspace)(*ends, POINTS))
+            points = np.unique(np.geomspace(*ends, POINTS) if log else np.linspace(*ends, POINTS))
             scores = [np.interp(points, x, run.scores) for x, run in zip(xs, runs, strict=True)]
             estimate = bootstrap(interquartile_mean, [np.stack(scores, -1)])
             band(axes, points, estimate, method, names.index(method))

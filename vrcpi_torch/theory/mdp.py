@@ -69,7 +69,8 @@ class FiniteMDP:
 
     def future_advantage(self, pi: Array, other: Array) -> Array:
         """F^π(s, a | π′): Definition 13."""
-        return (1 - self.gamma) * self.P @ self._accumulated(pi, (self.Q(pi) * other).sum(1))
+        later = self._accumulated(pi, (self.Q(pi) * other).sum(1))
+        return np.asarray((1 - self.gamma) * self.P @ later)
 
     def hessian_halves(self, pi: Array, direction: Array) -> tuple[Array, Array]:
         """Lemma 14's two terms of ∇²V_μ(π)·direction: from the change of Q, and from that of d."""
