@@ -24,7 +24,7 @@ from vrcpi_torch.report.curves import UNSOLVED, Curve
 from vrcpi_torch.report.figures import plot_curves
 from vrcpi_torch.report.tables import Cell, Table
 
-FIRST_SEED = 750  # no setting was chosen by its result on this one or the next ten
+FIRST_SEED = 750  # tuning used other seeds, but see docs/benchmarks.md on γ
 LIBRARIES = {"SB3": "stable_baselines3", "SBX": "sbx"}
 
 

@@ -41,8 +41,10 @@ def suited(config: Config, spaces: Spaces) -> Config:
     """With the defaults for these spaces."""
     traits = [IMAGES] if spaces.format.images else []
     if isinstance(kind := spaces.actions, Factored):
-        many = kind.layout.reals > FEW_REALS and not traits
-        traits.append(MANY_REALS if many else REALS if kind.layout.reals else AXES)
+        if kind.layout.reals > FEW_REALS and not spaces.format.images:  # images set γ themselves
+            traits.append(MANY_REALS)
+        else:
+            traits.append(REALS if kind.layout.reals else AXES)
     return config.with_defaults(SPACE_DEFAULTS[" and ".join(traits)]) if traits else config
 
 
