@@ -38,6 +38,11 @@ class Choice(NamedTuple):
     scores: Array  # u = Δ(a|s) / π̄_b(a|s)
 
 
+class Temperature(NamedTuple):
+    tau: float
+    cooling: Tensor  # how far new policies have cooled; a CUDA graph would keep a plain number
+
+
 class ActionKind(ABC):
     shape: tuple[int, ...]  # of one action as the learner stores it
     dtype: str
@@ -122,7 +127,7 @@ class ActionKind(ABC):
 
     @abstractmethod
     def lessons(
-        self, gains: Tensor, masks: Tensor | None, cooling: float, rng: np.random.Generator
+        self, gains: Tensor, masks: Tensor | None, rng: np.random.Generator
     ) -> tuple[Tensor, ...]:
         """What `loss` needs of some rows of the dataset, with a row for each."""
 
@@ -131,7 +136,7 @@ class ActionKind(ABC):
         self,
         logits: Tensor,
         masks: Tensor | None,
-        tau: float,
+        temperature: Temperature,
         q: ActionValues | None,
         *lessons: Tensor,
     ) -> Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vrcpi_torch.actions.base import Temperature
 from vrcpi_torch.arrays import Array
 
 LEAST_DEVIATION = 1e-3
@@ -61,10 +62,10 @@ class Gaussians:
         return actions.clamp(-1, 1)
 
     def loss(
-        self, logits: Tensor, masks: Tensor | None, slopes: Tensor, tau: float, cooling: Tensor
+        self, logits: Tensor, masks: Tensor | None, slopes: Tensor, temperature: Temperature
     ) -> Tensor:
         """Early slopes are noise that drives the means to the bounds, so τ pulls them inwards."""
-        logits = logits[..., : self.axes]
+        logits, (tau, cooling) = logits[..., : self.axes], temperature
         means, saturation = logits.tanh(), (logits.abs() - SATURATED).relu().square()
         gains = means * slopes / slopes.abs().mean().clamp(min=1e-35)
         pull = min(PULL * tau * self.axes / USUAL_AXES, MOST_PULL) * cooling**-3 * means.square()

@@ -12,7 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vrcpi_torch.actions.base import ActionKind, ActionValues, Choice, Mixed, between, sample_rows
+from vrcpi_torch.actions.base import (
+    ActionKind,
+    ActionValues,
+    Choice,
+    Mixed,
+    Temperature,
+    between,
+    sample_rows,
+)
 from vrcpi_torch.actions.box import Gaussians
 from vrcpi_torch.actions.heads import Heads
 from vrcpi_torch.actions.layout import Layout, Part
@@ -130,25 +138,24 @@ class Factored(ActionKind):
         return _joined([f.encode(a) for f, a in self._each(axes=actions)])
 
     def lessons(
-        self, gains: Tensor, masks: Tensor | None, cooling: float, rng: np.random.Generator
+        self, gains: Tensor, masks: Tensor | None, rng: np.random.Generator
     ) -> tuple[Tensor, ...]:
-        coolings = gains.new_full((len(gains), 1), cooling)  # a CUDA graph would keep a number
-        return gains, self.noise(len(gains), rng, gains.device), coolings
+        return gains, self.noise(len(gains), rng, gains.device)
 
     def loss(
         self,
         logits: Tensor,
         masks: Tensor | None,
-        tau: float,
+        temperature: Temperature,
         q: ActionValues | None,
         *lessons: Tensor,
     ) -> Tensor:
         """Each factor climbs the slopes of Q at one drawn action."""
-        gains, noise, cooling = lessons
+        gains, noise = lessons
         actions = self.sample(self.distribution(logits.detach(), masks), noise, SLOPES_SPREAD)
         assert q is not None
         parts = self._each(outputs=logits, encoded=q.slopes(gains, actions))
-        return torch.stack([f.loss(x, masks, slopes, tau, cooling) for f, x, slopes in parts]).sum()
+        return torch.stack([f.loss(x, masks, slopes, temperature) for f, x, slopes in parts]).sum()
 
     def mix(self, each: Tensor, shares: Tensor, rest: Tensor, uniform: Tensor) -> Tensor:
         return torch.cat([each, uniform[None]])

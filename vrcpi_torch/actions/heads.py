@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vrcpi_torch.actions.base import Temperature
 from vrcpi_torch.actions.table import softmax
 from vrcpi_torch.arrays import Array
 
@@ -66,7 +67,7 @@ class Heads:
         )
 
     def loss(
-        self, logits: Tensor, masks: Tensor | None, slopes: Tensor, tau: float, cooling: Tensor
+        self, logits: Tensor, masks: Tensor | None, slopes: Tensor, temperature: Temperature
     ) -> Tensor:
         """The table's loss on each axis, with the slopes of Q as its gains."""
         even = self.uniform(torch.zeros_like(slopes), masks)
@@ -74,7 +75,7 @@ class Heads:
         gains = [(run - (run * share).sum(-1, keepdim=True)) * (share > 0) for run, share in pairs]
         unit = torch.cat([run.abs().amax(-1) for run in gains], -1).mean().clamp(min=1e-35)
         log_pi = self.distribution(logits, masks, log=True)
-        return (log_pi.exp() * (tau * log_pi - _joined(gains) / unit)).sum(-1).mean()
+        return (log_pi.exp() * (temperature.tau * log_pi - _joined(gains) / unit)).sum(-1).mean()
 
 
 def _joined(runs: list[Tensor]) -> Tensor:

@@ -11,7 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vrcpi_torch.actions.base import ActionKind, ActionValues, Choice, Mixed, between, sample_rows
+from vrcpi_torch.actions.base import (
+    ActionKind,
+    ActionValues,
+    Choice,
+    Mixed,
+    Temperature,
+    between,
+    sample_rows,
+)
 from vrcpi_torch.actions.layout import Part
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.errors import UsageError
@@ -140,7 +148,7 @@ class Table(ActionKind):
         return legal / legal.sum(-1, keepdim=True)
 
     def lessons(
-        self, gains: Tensor, masks: Tensor | None, cooling: float, rng: np.random.Generator
+        self, gains: Tensor, masks: Tensor | None, rng: np.random.Generator
     ) -> tuple[Tensor, ...]:
         """Costs. Neither a constant in a row nor a common factor changes which policy is best."""
         gains = centred(gains, masks)
@@ -150,12 +158,12 @@ class Table(ActionKind):
         self,
         logits: Tensor,
         masks: Tensor | None,
-        tau: float,
+        temperature: Temperature,
         q: ActionValues | None,
         *lessons: Tensor,
     ) -> Tensor:
         log_pi = softmax(logits, masks, log=True)
-        return (log_pi.exp() * lessons[0].add(log_pi, alpha=tau)).mean()
+        return (log_pi.exp() * lessons[0].add(log_pi, alpha=temperature.tau)).mean()
 
     def cooling(self, factor: float) -> tuple[Tensor, Tensor]:
         return torch.tensor(factor), torch.tensor(0.0)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from vrcpi_torch.actions.base import ActionValues
+from vrcpi_torch.actions.base import ActionValues, Temperature
 from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import NeuralConfig
@@ -40,17 +41,19 @@ class NeuralOracle(Oracle):
         rotated = small_matrices(parameters) if drawn else ()
         self._trainer = Optimiser(parameters, config, rotated, encoder.own)
         self._inputs = InputMoments(format, encoder)
+        self._temperature = Temperature(config.tau, torch.ones((), device=format.device))
         self._calls = 0
 
     def fit(self, dataset: Dataset) -> Tensors:
         config = self.config
         self._calls += 1
         cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)
+        self._temperature.cooling.fill_(cooling)
         fitting = NUMBERS_PER_DRAW // (config.batch * max(1, self.format.reals))
         at_once = min(UPDATES_PER_DRAW, max(1, fitting))
         with self._trainer.iteration(self._calls):
             for done in range(0, config.updates, at_once):
-                self._descend(dataset, min(at_once, config.updates - done), cooling)
+                self._descend(dataset, min(at_once, config.updates - done))
         frozen = copied(self._trainer.average)
         # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
         self._network.rescale(frozen, *moved(self.format.kind.cooling(cooling), self.home()))
@@ -62,10 +65,10 @@ class NeuralOracle(Oracle):
         self._inputs.adopt(policy)
         self._calls = age
 
-    def _descend(self, dataset: Dataset, updates: int, cooling: float) -> None:
+    def _descend(self, dataset: Dataset, updates: int) -> None:
         inputs, gains, _ = dataset.sample(updates * self.config.batch, self.rng)
         self._inputs.update(inputs.reals)
-        lessons = self.format.kind.lessons(gains, inputs.masks, cooling, self.rng)
+        lessons = self.format.kind.lessons(gains, inputs.masks, self.rng)
         loss = partial(self._loss, dataset.q)
         inputs = self._network.scaled(inputs, self._inputs.scaling)
         self._trainer.descend(loss, updates, inputs, *lessons)
@@ -74,7 +77,7 @@ class NeuralOracle(Oracle):
         self, q: ActionValues | None, parameters: Tensors, inputs: Inputs, *lessons: Tensor
     ) -> Tensor:
         logits = self._network(parameters, inputs)
-        return self.format.kind.loss(logits, inputs.masks, self.config.tau, q, *lessons)
+        return self.format.kind.loss(logits, inputs.masks, self._temperature, q, *lessons)
 
     def probabilities(self, policy: Tensors, inputs: Inputs) -> Tensor:
         logits = self._network(policy, self._network.scaled(inputs, policy))
