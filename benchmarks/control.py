@@ -42,6 +42,7 @@ BODIES = ["Hopper-v5", "HalfCheetah-v5", "Walker2d-v5", "Ant-v5"]
 MOBILE = "mobile-medium-central-v0"
 PARTS = {
     "mujoco": [Entry(OURS, task, 3, 100_000, 20_000) for task in BODIES],
+    "long": [Entry(OURS, task, 1, 300_000, 50_000) for task in BODIES],
     "sac": [
         *(Entry("SBX SAC", task, 1, 100_000, 20_000) for task in BODIES[:2]),
         Entry("SB3 SAC", BODIES[0], 1, 3000, 3000),  # only to time it
@@ -155,6 +156,11 @@ def report(workers: int) -> None:
         if len(steps) > 1
     ]
     plot_curves(curves, "seconds", ledger.DOCS / "images/control-seconds.png")
+
+    long = results(["long"], workers)
+    rows = [[entry.task, *(round(p[2]) for p in runs[0])] for entry, runs in long.items()]
+    steps = [f"{each:,}" for each in range(50_000, 300_001, 50_000)]
+    ledger.publish("benchmarks.md", "long", Table(["task", *steps], rows).markdown())
 
     rows = [solves(*each) for each in results(["small"], workers).items()]
     small = Table(["task", "goal", "budget", "solved", "median steps", "most steps"], rows)

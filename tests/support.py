@@ -111,7 +111,7 @@ def assert_identical(a, b, path=""):
 
 
 def assert_same_run(a, b):
-    first, second = (archive.read(folder, archive.LAST) for folder in (a, b))
+    first, second = (archive.read(folder) for folder in (a, b))
     assert_identical(first["learner"], second["learner"])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from vrcpi_torch.algorithm import Diverged
 from vrcpi_torch.assembly import assemble
 from vrcpi_torch.checkpoints import store
-from vrcpi_torch.checkpoints.archive import Record
+from vrcpi_torch.checkpoints.archive import LAST, Record
 from vrcpi_torch.checkpoints.history import History, Stretch
 from vrcpi_torch.checkpoints.trust import Trust, require_trusted
 from vrcpi_torch.config import Config
@@ -26,7 +26,7 @@ from vrcpi_torch.policy import Policy
 from vrcpi_torch.starts.trial import try_out
 from vrcpi_torch.stats import Stats
 from vrcpi_torch.system import devices
-from vrcpi_torch.system.files import LAST, PathLike
+from vrcpi_torch.system.files import PathLike
 from vrcpi_torch.system.interrupts import deferred_stops
 from vrcpi_torch.system.threads import torch_threads
 

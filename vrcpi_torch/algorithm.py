@@ -9,7 +9,6 @@ from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import AlgoConfig
 from vrcpi_torch.data.anchor import Anchor
 from vrcpi_torch.data.mixture import Mixture
-from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.estimators.base import Estimator
 from vrcpi_torch.oracles.base import Oracle
@@ -29,13 +28,12 @@ class Algorithm(Resumable):
     def __init__(
         self,
         config: AlgoConfig,
-        envs: Environments,
         estimator: Estimator,
         oracle: Oracle,
         rng: np.random.Generator,
     ) -> None:
         self.config, self.estimator, self.oracle, self._rng = config, estimator, oracle, rng
-        self._envs, self.t = envs, 0
+        self.t = 0
         self.dataset = estimator.empty_dataset()  # D_0
         self._least_advantage: float | None = None
         self.begin_with(Mixture.uniform(oracle, config.floor))
@@ -77,7 +75,7 @@ class Algorithm(Resumable):
 
         return Stats(
             iteration=self.t,
-            env_steps=self._envs.steps,
+            env_steps=self.estimator.envs.steps,
             episodes=self.estimator.take_finished(),
             eta=eta,
             lam=lam,

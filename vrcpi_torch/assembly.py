@@ -100,7 +100,6 @@ def assemble(
         explorers = partial(build_oracle, oracle_settings(config.oracle), format)
         algorithm = Algorithm(
             config.algo,
-            envs,
             build_estimator(config.estimator, config.algo, envs, format, explorers, for_estimator),
             build_oracle(config.oracle, format, for_oracle, own_oracle),
             for_loop,

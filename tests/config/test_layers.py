@@ -13,6 +13,7 @@ from vrcpi_torch.config import (
     continued,
     frozen_changes,
 )
+from vrcpi_torch.config.by_space import REALS
 from vrcpi_torch.config.identity import BEFORE_FORMAT_5
 from vrcpi_torch.config.keywords import with_keywords
 from vrcpi_torch.config.text import from_yaml, to_yaml
@@ -104,7 +105,16 @@ def test_a_run_that_was_stored_with_the_former_default_grid_is_the_same_run():
     assert frozen_changes(stored, Config.from_dict({"env.grid": 7})) == ["env.grid"]
 
 
+def test_a_run_without_shrinkage_is_not_taken_for_one_with_it():
+    asked = Config.from_dict({"algo.gamma": 0.98})
+    stored = asked.with_values({"algo.shrink": False}).with_defaults(SPACE_DEFAULTS[REALS])
+    assert frozen_changes(Config.from_dict(stored.to_dict()), asked) == ["algo.shrink"]
+
+
 def test_a_given_discount_holds_beside_the_settings_of_a_stored_run(tmp_path):
     (tmp_path / "saved.yaml").write_text(to_yaml(Config(), False), encoding="utf-8")
     assert compose_config({"config": "saved.yaml"}).estimator.finite_horizon
     assert not compose_config({"config": "saved.yaml", "algo.gamma": 0.9}).estimator.finite_horizon
+    stored = Config.from_dict(Config().to_dict())
+    assert with_keywords(stored, eta=0.1).estimator.finite_horizon
+    assert not with_keywords(stored, gamma=0.9).estimator.finite_horizon

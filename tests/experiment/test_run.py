@@ -133,7 +133,7 @@ def test_the_best_checkpoint_is_chosen_by_the_mode_that_works(vrcpi):
     words = "env=vrcpi/AliasedCorridor-v0", "env.max_steps=12", "evaluation.episodes=200"
     vrcpi("train", *words, "estimator=trajectory", "algo.gamma=0.9", "steps=4000", "run_dir=run")
     rows = [row for row in read_metrics(Path("run")) if "greedy_return" in row]
-    best = archive.read("run", archive.BEST)
+    best = archive.read(f"run/{archive.BEST}")
     assert {row["greedy_return"] for row in rows} == {0}
     assert best["score"] == max(row["stochastic_return"] for row in rows) > 0.6
     assert load_policy("run").probabilities(0).min() > 0.2

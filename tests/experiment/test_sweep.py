@@ -181,6 +181,12 @@ def test_a_run_that_ray_keeps_killing_fails_with_rays_reason(vrcpi, ray_cluster,
     assert len(kills) == 6
 
 
+def test_a_value_that_only_other_spaces_have_by_default_makes_another_sweep(vrcpi):
+    words = "train", "-m", "env=Pendulum", "evaluation.episodes=0", "steps=1"
+    assert "failed" not in vrcpi(*words) + vrcpi(*words, "algo.eta=0.2")
+    assert sorted(read_config(run).algo.eta for run in Path("runs").glob("*/*")) == [0.2, 0.3]
+
+
 def test_a_sweep_over_steps_leaves_a_begun_folder_to_a_run_that_is_long_enough(vrcpi):
     words = "train", "-m", "env=CartPole", "evaluation.episodes=0", "run_dir=sweep"
     vrcpi(*words, "steps=512")

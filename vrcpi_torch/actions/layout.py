@@ -16,14 +16,18 @@ from vrcpi_torch.errors import UsageError
 
 LARGEST_BOUND = 1e30  # people write the largest float for "no bound"
 
-Path = tuple[Any, ...]
+Path = tuple[str | int, ...]  # keys and positions that lead through Dicts and Tuples
+
+
+def subscripts(path: Path) -> str:
+    return "".join(f"[{key!r}]" for key in path)
 
 
 @dataclass(frozen=True)
 class Part:
     """One array of an action."""
 
-    path: Path  # the keys and positions that lead to it through Dicts and Tuples
+    path: Path
     shape: tuple[int, ...]
     dtype: str
     low: tuple[float, ...]  # of each entry
@@ -31,7 +35,7 @@ class Part:
 
     @classmethod
     def of(cls, space: spaces.Space[Any], path: Path) -> Part:
-        name = "The action space" + "".join(f"[{key!r}]" for key in path)
+        name = f"The action space{subscripts(path)}"
         low: Any
         high: Any
         if isinstance(space, spaces.Discrete):

@@ -9,10 +9,11 @@ import torch
 
 from vrcpi_torch.checkpoints.migrations import MIGRATIONS
 from vrcpi_torch.errors import UsageError, first_line
-from vrcpi_torch.system.files import BEST, LAST, PathLike, replacing
+from vrcpi_torch.system.files import PathLike, replacing
 
 FORMAT = "vrcpi-torch"
 VERSION = len(MIGRATIONS) + 1
+LAST, BEST = "checkpoints/last.pt", "checkpoints/best.pt"  # in a run's folder
 
 Record = dict[str, Any]
 
@@ -39,17 +40,17 @@ def write(path: PathLike, record: Record) -> None:
             )
 
 
-def locate(path: PathLike, prefer: str) -> Path:
-    """The file itself, or `prefer` in a run's folder, or else the checkpoint that it has."""
+def locate(path: PathLike) -> Path:
+    """The file itself, or a run's last checkpoint, or else its best."""
     path = Path(path).expanduser()
-    for candidate in (path, path / prefer, path / LAST, path / BEST):
+    for candidate in (path, path / LAST, path / BEST):
         if candidate.is_file():
             return candidate
     raise UsageError(f"There is no checkpoint at {path}. Give a checkpoint file or a run's folder.")
 
 
-def read(path: PathLike, prefer: str = LAST) -> Record:
-    file = locate(path, prefer)
+def read(path: PathLike) -> Record:
+    file = locate(path)
     try:
         with file.open("rb") as stream:
             _verify(stream)

@@ -70,7 +70,7 @@ def _trainers(record: dict[str, Any]) -> list[dict[str, Any]]:
 
 def migrate_spaces(spaces: dict[str, Any]) -> None:
     """A policy that was trained without masks goes on so, wherever some are found now."""
-    spaces |= {"mask_leaves": (), "ignores_masks": not spaces["masked"]}
+    spaces |= {"mask_leaves": (), "ignores_masks": not spaces["masked"], "memory": False}
     spaces["actions"] = {"table": spaces["actions"], "factors": spaces.pop("factors")}
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vrcpi_torch.checkpoints import archive
-from vrcpi_torch.checkpoints.archive import Damaged, Record
+from vrcpi_torch.checkpoints.archive import BEST, LAST, Damaged, Record
 from vrcpi_torch.checkpoints.history import continues
 from vrcpi_torch.checkpoints.migrations import UNRECORDED, best_stands
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.system.files import BEST, LAST, PathLike
+from vrcpi_torch.system.files import PathLike
 from vrcpi_torch.system.locks import locked
 
 
@@ -20,7 +20,7 @@ class Checkpoint(NamedTuple):
     @classmethod
     def at(cls, path: PathLike) -> Checkpoint:
         """The file itself, or a folder's last one."""
-        file = archive.locate(path, LAST)
+        file = archive.locate(path)
         return cls(file, archive.read(file))
 
     def __str__(self) -> str:

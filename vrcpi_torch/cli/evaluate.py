@@ -28,7 +28,7 @@ def run(words: Sequence[str]) -> int:
     source = policy.source(trust, restarts=options.certify)
     if (options.d_infinity or options.c_infinity) and not options.certify:
         raise UsageError("d_infinity and c_infinity apply to a certificate. Add certify=true.")
-    if options.c_infinity and (source.config.restart or source.config.restart_options):
+    if options.c_infinity and source.restarts:
         raise UsageError(
             "Lemma 7 is for the environment's own start. With μ-reset, give d_infinity."
         )

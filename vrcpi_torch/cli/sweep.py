@@ -13,6 +13,7 @@ from vrcpi_torch.cli.compose import compose_runs
 from vrcpi_torch.cli.options import SweepOptions
 from vrcpi_torch.cli.words import choices, parse
 from vrcpi_torch.config import Config, frozen, frozen_changes
+from vrcpi_torch.config.identity import readings
 from vrcpi_torch.envs.names import registered_id
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
@@ -78,7 +79,7 @@ def _named_configs(grid: dict[str, list[str]]) -> dict[str, Config]:
 
 def _home(grid: dict[str, list[str]], configs: Iterable[Config]) -> Path:
     """The same for the same settings, also with more seeds or steps."""
-    settings = sorted({repr(frozen(replace(config, seed=0))) for config in configs})
+    settings = sorted({repr([*map(frozen, readings(replace(each, seed=0)))]) for each in configs})
     digest = hashlib.sha256(repr(settings).encode()).hexdigest()[:8]
     return Path("runs") / f"sweep_{readable('+'.join(grid.get('env', [])))[:60]}_{digest}"
 

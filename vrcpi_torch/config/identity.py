@@ -21,13 +21,18 @@ def frozen(config: Config) -> dict[str, Any]:
     return {key: value for key, value in config.flat().items() if not key.startswith(ADJUSTABLE)}
 
 
+def readings(config: Config) -> list[Config]:
+    """What it becomes with each set of defaults that spaces can choose."""
+    return [config.with_defaults(each) for each in ({}, *SPACE_DEFAULTS.values())]
+
+
 def frozen_changes(saved: Config, asked: Config) -> list[str]:
     """What makes `asked` another run, whichever defaults its spaces will choose."""
     old = frozen(saved)
-    layers = [{}, *SPACE_DEFAULTS.values()]
-    layers += [BEFORE_FORMAT_5 | each for each in (*layers, LISTED)]  # every run once had a grid
-    readings = (asked, *map(asked.with_defaults, layers))
-    changes = ([k for k, v in frozen(each).items() if old.get(k) != v] for each in readings)
+    # Spaces chose nothing then, and every run once had a grid.
+    earlier = (asked.with_defaults(BEFORE_FORMAT_5 | each) for each in ({}, LISTED))
+    candidates = (asked, *readings(asked), *earlier)
+    changes = ([k for k, v in frozen(each).items() if old.get(k) != v] for each in candidates)
     return min(changes, key=len)
 
 
@@ -38,5 +43,7 @@ def continued(saved: Config, asked: Config) -> Config:
 
 def likely_defaults(parts: Mapping[str, Any], stored: Mapping[str, Any]) -> Config:
     """Those of a stored run with these parts. Its values hint at which ones its spaces chose."""
-    readings = map(Config().with_values(parts).with_defaults, [{}, *SPACE_DEFAULTS.values()])
-    return min(readings, key=lambda each: sum(stored.get(k) != v for k, v in each.flat().items()))
+    return min(
+        readings(Config().with_values(parts)),
+        key=lambda each: sum(stored.get(k) != v for k, v in each.flat().items()),
+    )

@@ -14,11 +14,14 @@ def with_keywords(config: Config | None, **keywords: Any) -> Config:
     given = {KEYS.get(k, k): v for k, v in keywords.items() if not isinstance(v, type | None)}
     if config and config.start_from and "start_from" in given:
         given.setdefault("trust", False)  # the settings' own was meant for their own source
-    return (config or Config()).with_values(given)
+    config = (config or Config()).with_values(given)
+    if "algo.gamma" in given and config.flat().get("estimator.finite_horizon"):
+        return config.with_values({"estimator.finite_horizon": False})  # it would set γ aside
+    return config
 
 
-def name_of(encoder: Any) -> Any:
-    """A class as the setting `encoder` names it. A `functools.partial` has no name of its own."""
-    if not callable(encoder):
-        return encoder
-    return f"{encoder.__module__}:{getattr(encoder, '__qualname__', '<partial>')}"
+def name_of(own: Any) -> Any:
+    """A class as a setting names it. A `functools.partial` has no name of its own."""
+    if not callable(own):
+        return own
+    return f"{own.__module__}:{getattr(own, '__qualname__', '<partial>')}"

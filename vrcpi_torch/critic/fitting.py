@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.config import QFunctionConfig
 from vrcpi_torch.critic.horizon import Horizon, offsets
@@ -61,6 +62,11 @@ class QFitter(Resumable, ABC):
 
     def _measures_noise(self) -> bool:
         return self._config.trace is None and self._fits > UNTAUGHT
+
+    def label(self, rows: Tensors) -> tuple[Inputs, Tensor]:
+        """A dataset's rows, which are places in the replay: their states and their gains."""
+        inputs = self.q.format.decode(self.replay.states(rows["places"]))
+        return inputs, rows["gains"] if "gains" in rows else self.q.labels(inputs)
 
     def fit(self, policy: Mixture) -> float:
         """Returns the share of the targets' variance that Q had missed."""

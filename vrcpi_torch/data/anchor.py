@@ -13,11 +13,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vrcpi_torch.actions.base import ActionValues
-from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.actions.table import centred
 from vrcpi_torch.data.dataset import Dataset
 from vrcpi_torch.data.mixture import Mixture
-from vrcpi_torch.data.states import Inputs, StateFormat
+from vrcpi_torch.data.nearness import Nearness, nearness
+from vrcpi_torch.data.states import Inputs
 
 STRENGTH = 1.5  # that multiple, at first
 HALVINGS = 6  # after which it ends
@@ -38,7 +38,7 @@ class Anchor:
 
     @classmethod
     def restored(cls, like: Mixture, state: dict[str, Any]) -> Anchor:
-        return cls(like.restored(state), **{name: state[name] for name in SAVED if name in state})
+        return cls(like.restored(state), **{name: state[name] for name in SAVED})
 
     def holds(self, t: int) -> bool:
         return t < HALVINGS * self.halved_after
@@ -67,25 +67,6 @@ def _unit(gains: Tensor) -> Tensor:
     it is at most twice the best action's mean lead."""
     best, second = F.pad(gains, (0, 1), value=-1e30).topk(2).values.unbind(-1)
     return gains.abs().amax(-1).mean().minimum(2 * (best - second).mean())
-
-
-@dataclass(frozen=True)
-class Nearness:
-    """Q(s, a) = −‖a − a*‖²/2 between encoded actions, for gains that are a teacher's a*."""
-
-    kind: Factored
-
-    def values(self, gains: Tensor, actions: Tensor, pi: Tensor) -> Tensor:
-        return -(self.kind.encode(actions) - gains).square().sum(1) / 2
-
-    def slopes(self, gains: Tensor, actions: Tensor) -> Tensor:
-        encoded = self.kind.encode(actions)
-        encoded[:, : len(self.kind)] = 0  # a choice gains the same whichever was drawn
-        return gains - encoded
-
-
-def nearness(format: StateFormat) -> Nearness | None:
-    return Nearness(format.kind) if isinstance(format.kind, Factored) else None
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.actions.base import ActionKind
+from vrcpi_torch.actions.layout import Path, subscripts
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.data.images import Image, Stack
 from vrcpi_torch.data.memory import Memory
@@ -27,12 +28,7 @@ CHUNK_NUMBERS = 2**18  # in one layer of all networks at once, to stay in the pr
 GPU_CHUNK_NUMBERS = 2**25  # there, only to bound the memory
 
 
-Path = tuple[str | int, ...]  # keys and positions that lead through Dicts and Tuples
 UserEncoder = str | Callable[[Any], torch.nn.Module]  # a class, or its `module:name`
-
-
-def subscripts(path: Path) -> str:
-    return "".join(f"[{key!r}]" for key in path)
 
 
 @dataclass(frozen=True)

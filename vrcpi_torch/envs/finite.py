@@ -8,13 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from vrcpi_torch.actions.table import Table
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.config import EnvConfig
-from vrcpi_torch.envs.backends.base import Backend, Findings, Outcome
-from vrcpi_torch.envs.inspection import task_name
-from vrcpi_torch.envs.layout import leaves_of
-from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.theory import families
 from vrcpi_torch.theory.mdp import FiniteMDP
@@ -38,7 +32,7 @@ class FiniteEnv(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state = _draw(self.start(options), self.np_random.random(1))
+        self._state = draw_states(self.start(options), self.np_random.random(1))
         return int(self.mdp.observations[self._state[0]]), {}
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
@@ -66,42 +60,7 @@ class FiniteEnv(gymnasium.Env[Any, Any]):
         return np.where(ended, states, successors), self.mdp.r[states, actions], ended
 
 
-class FiniteBackend(Backend):
-    """Any number of copies of a `FiniteEnv`, stepped as arrays."""
-
-    def __init__(self, env: FiniteEnv, count: int, config: EnvConfig) -> None:
-        self._env, self.count = env, count
-        self.mdp = env.mdp.but(mu=env.start(config.restart_options))
-        actions = Table.numbered(self.mdp.r.shape[1])
-        self.found = Findings(
-            task_name(env), Spaces(leaves_of(env.observation_space), actions, False)
-        )
-        self._states = np.zeros(count, np.int64)
-        self._counters = np.zeros(count, np.uint64)
-
-    def adopt(self, spaces: Spaces) -> None:
-        self.packed = spaces.pack([self.mdp.observations])  # each state as it is stored
-
-    def reset(self, slots: Array, seeds: Array) -> Array:
-        self._counters[slots] = seeds.astype(np.uint64) << np.uint64(32)
-        self._states[slots] = states = _draw(self.mdp.mu, self._uniforms(slots))
-        return np.asarray(self.packed[states])
-
-    def step(self, slots: Array, actions: Array) -> Outcome:
-        states, rewards, ended = self._env.move(self._states[slots], actions, self._uniforms(slots))
-        self._states[slots] = states
-        return Outcome(self.packed[states], rewards, ended, np.zeros_like(ended))
-
-    def _uniforms(self, slots: Array) -> Array:
-        """SplitMix64 of (seed, step): a stream for each episode, without an object for each."""
-        self._counters[slots] = counters = self._counters[slots] + np.uint64(1)
-        bits = counters * np.uint64(0x9E3779B97F4A7C15)
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-            bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-        return np.asarray((bits >> np.uint64(11)) / 2**53)
-
-
-def _draw(chances: Array, uniforms: Array) -> Array:
+def draw_states(chances: Array, uniforms: Array) -> Array:
     cumulative = chances.cumsum()
     return np.asarray(cumulative.searchsorted(uniforms * cumulative[-1], side="right"))
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from vrcpi_torch.actions.layout import Path, subscripts
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.data.states import Leaf, Path, subscripts
+from vrcpi_torch.data.states import Leaf
 from vrcpi_torch.envs.gate import column
 from vrcpi_torch.envs.observations import stored
 from vrcpi_torch.errors import UsageError

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 
 from vrcpi_torch.actions.base import ActionKind
+from vrcpi_torch.actions.layout import Path
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.data.states import Leaf, Path
+from vrcpi_torch.data.states import Leaf
 from vrcpi_torch.envs.gate import Misfit, in_row, numbers, shown, truths
 
 NAMES = ("action_masks", "action_mask")  # of a method, or of a key in `info` or the observation

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from vrcpi_torch.actions.layout import subscripts
 from vrcpi_torch.arrays import Array
-from vrcpi_torch.data.states import Leaf, subscripts
+from vrcpi_torch.data.states import Leaf
 from vrcpi_torch.envs.gate import Misfit, column, fits, numbers, require, shown
 
 

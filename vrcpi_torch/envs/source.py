@@ -63,6 +63,10 @@ class EnvSource:
             )
         return cls(replace(config, id=None), env, restart)
 
+    @property
+    def restarts(self) -> bool:
+        return bool(self.restart or self.config.restart or self.config.restart_options)
+
     def make(self) -> Env:
         return self.wrapped(self.bare())
 

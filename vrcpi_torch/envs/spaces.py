@@ -107,4 +107,4 @@ class Spaces:
         leaves = [Leaf(**leaf) for leaf in state["leaves"]]
         actions = restored_kind(state["actions"])
         masks = state["masked"], state["mask_leaves"], state["ignores_masks"]
-        return cls(leaves, actions, *masks, state.get("memory", False))
+        return cls(leaves, actions, *masks, state["memory"])

@@ -6,15 +6,13 @@ The change of the visit distribution goes into the weights of the states.
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from vrcpi_torch.actions.table import as_table
-from vrcpi_torch.arrays import Array, Tensors
+from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig, CriticConfig
 from vrcpi_torch.critic.learner import Critic
 from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_schema
 from vrcpi_torch.data.mixture import Mixture
-from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.envs.collector import Collector, Steps
 from vrcpi_torch.envs.vector import Environments, Episode
 from vrcpi_torch.estimators.base import Estimator, following, share
@@ -49,12 +47,8 @@ class CriticEstimator(Estimator):
         )
         tilt = self.shrinkage.factors if self.shrinkage else None
         return Dataset(
-            self.algo.capacity, schema, self._label, self.format, self.critic.q.reader, tilt
+            self.algo.capacity, schema, self.critic.label, self.format, self.critic.q.reader, tilt
         )
-
-    def _label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
-        inputs = self.format.decode(self.critic.replay.states(fields["places"]))
-        return inputs, fields["gains"] if "gains" in fields else self.critic.q.labels(inputs)
 
     def take_finished(self) -> list[Episode]:
         return self._episodes

@@ -4,9 +4,8 @@ from pathlib import Path
 
 from vrcpi_torch.agent import VRCPI
 from vrcpi_torch.checkpoints import archive, store
-from vrcpi_torch.checkpoints.archive import Record
+from vrcpi_torch.checkpoints.archive import BEST, Record
 from vrcpi_torch.evaluation import Evaluator
-from vrcpi_torch.system.files import BEST
 
 
 class Best:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import yaml
 
+from vrcpi_torch.checkpoints.archive import BEST, LAST
 from vrcpi_torch.checkpoints.migrations import with_later_settings
 from vrcpi_torch.config import SECTIONS, Config
 from vrcpi_torch.config.text import from_yaml
 from vrcpi_torch.errors import UsageError
-from vrcpi_torch.system.files import BEST, LAST, readable
+from vrcpi_torch.system.files import readable
 
 CONFIG, METRICS, TASK = "config.yaml", "metrics.jsonl", "task.txt"
 SCORES = ("greedy_return", "stochastic_return")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vrcpi_torch.agent import VRCPI, Callback
 from vrcpi_torch.checkpoints import archive, store
+from vrcpi_torch.checkpoints.archive import LAST
 from vrcpi_torch.config import Config
 from vrcpi_torch.config.text import to_yaml
 from vrcpi_torch.errors import UsageError
@@ -16,7 +17,7 @@ from vrcpi_torch.experiment.best import Best
 from vrcpi_torch.experiment.diagnosis import diagnose
 from vrcpi_torch.experiment.logbook import Logbook
 from vrcpi_torch.experiment.triggers import EverySteps, Timer, row_due, save_timer
-from vrcpi_torch.system.files import LAST, write_text
+from vrcpi_torch.system.files import write_text
 from vrcpi_torch.system.interrupts import deferred_stops
 from vrcpi_torch.system.threads import torch_threads
 from vrcpi_torch.tools import video

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from vrcpi_torch.agent import VRCPI, Callbacks, as_one
 from vrcpi_torch.checkpoints import archive, store
+from vrcpi_torch.checkpoints.archive import BEST, LAST
 from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.config import Config, continued, frozen_changes
 from vrcpi_torch.config.sb3 import explains_keywords
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.loop import Run, Summary
-from vrcpi_torch.system.files import BEST, LAST, PathLike
+from vrcpi_torch.system.files import PathLike
 from vrcpi_torch.system.locks import locked
 from vrcpi_torch.tools import video
 
@@ -54,7 +55,7 @@ def resume(
     quiet: bool = False,
 ) -> Summary:
     """Go on from a folder's last checkpoint, with the settings that `change` makes of its own."""
-    file = archive.locate(path, LAST)
+    file = archive.locate(path)
     folder = store.folder_of(file)
     if folder is None or (file.absolute().match(BEST) and archive.is_resumable(folder / LAST)):
         raise UsageError(

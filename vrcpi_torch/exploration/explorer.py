@@ -67,10 +67,6 @@ class NoveltyCritic(QFitter):
         next_rarity = self._counts.rarity(inputs, windows.acted).roll(-1, 0)
         return next_rarity - 1 + PRIZE * (windows.rewards > self.ceiling)
 
-    def label(self, fields: Tensors) -> tuple[Inputs, Tensor]:
-        inputs = self.q.format.decode(self.replay.states(fields["places"]))
-        return inputs, self.q.labels(inputs)
-
 
 class Explorer(Resumable):
     saved = ("_fitter", "_oracle", "_dataset", "_untried")

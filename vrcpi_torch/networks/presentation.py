@@ -13,7 +13,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from vrcpi_torch.data.states import Leaf, Path, StateFormat
+from vrcpi_torch.actions.layout import Path
+from vrcpi_torch.data.states import Leaf, StateFormat
 from vrcpi_torch.errors import UsageError
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from vrcpi_torch.actions.table import as_table
 from vrcpi_torch.config import CustomOracleConfig, OracleConfig
+from vrcpi_torch.config.keywords import name_of
 from vrcpi_torch.data.states import StateFormat
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.oracles.base import Oracle
@@ -42,7 +43,5 @@ def build_oracle(
 
 def config_for(own: type[Oracle], config: OracleConfig) -> OracleConfig:
     """Settings that name a user's class, keeping the options that `config` has for it."""
-    name = f"{own.__module__}:{own.__qualname__}"
-    return replace(
-        config if isinstance(config, CustomOracleConfig) else CustomOracleConfig(), name=name
-    )
+    kept = config if isinstance(config, CustomOracleConfig) else CustomOracleConfig()
+    return replace(kept, name=name_of(own))

@@ -1,18 +1,17 @@
 """Which folders a comparison uses. Each of the others is named, with the reason."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from vrcpi_torch.checkpoints import archive
+from vrcpi_torch.checkpoints.archive import BEST, LAST
 from vrcpi_torch.config import Config, frozen
 from vrcpi_torch.envs.names import plain_id
 from vrcpi_torch.envs.spaces import Spaces
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
-from vrcpi_torch.system.files import BEST, LAST
 
 LeaveOut = Callable[[Path, str], None]
 
@@ -40,7 +39,6 @@ def distinct_runs(folders: Sequence[Path], leave_out: LeaveOut) -> list[LoggedRu
             runs.append(_read(folder))
         except UsageError as error:
             leave_out(folder, str(error))
-    runs = [_without_idle_grid(run, runs) for run in runs]
     for run in sorted(runs, key=lambda run: (not run.complete, -run.rows[-1]["step"])):
         while (twin := kept.get(_key(run))) and not _is_one_task(run, twin):
             run = run._replace(task=f"{run.task}′")
@@ -66,23 +64,8 @@ def _read(folder: Path) -> LoggedRun:
     config = run_folder.read_config(folder)
     task = plain_id(config.env.id) if config.env.id else run_folder.read_task(folder)
     if not task:  # before format 4, all that is known of a Python function is its spaces
-        task = str(_spaces(folder))
+        task = str(Spaces.restored(archive.read(folder)["spaces"]))
     return LoggedRun(folder, task, config, rows)
-
-
-def _spaces(folder: Path) -> Spaces:
-    return Spaces.restored(archive.read(folder)["spaces"])
-
-
-def _without_idle_grid(run: LoggedRun, runs: Sequence[LoggedRun]) -> LoggedRun:
-    """Before format 4, every run had one. It is idle if a run without one has the same actions."""
-    gridless = (each for each in runs if each.task == run.task and not each.config.env.grid)
-    given = "env.grid" not in run.config.oracle.implies | run.config.estimator.implies
-    if run.config.env.grid and given and (other := next(gridless, None)):
-        with suppress(UsageError):  # without their checkpoints, they stay apart
-            if _spaces(run.folder).actions == _spaces(other.folder).actions:
-                return run._replace(config=run.config.with_values({"env.grid": None}))
-    return run
 
 
 def _key(run: LoggedRun) -> str:

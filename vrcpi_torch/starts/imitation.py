@@ -10,9 +10,9 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Array, Tensors
 from vrcpi_torch.config import NeuralConfig, OracleConfig
-from vrcpi_torch.data.anchor import nearness
 from vrcpi_torch.data.dataset import Rows, fixed_row_dataset
 from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.data.nearness import nearness
 from vrcpi_torch.envs.collector import Steps
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.system.devices import fetched, sent

@@ -11,7 +11,6 @@ from pathlib import Path
 from vrcpi_torch.errors import UsageError
 
 PathLike = str | os.PathLike[str]
-LAST, BEST = "checkpoints/last.pt", "checkpoints/best.pt"  # in a run's folder
 PATIENCE = 5.0  # seconds, for a reader to close a file that is to be replaced
 
 

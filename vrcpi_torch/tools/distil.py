@@ -13,9 +13,9 @@ from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.actions.table import as_table, centred, gain_unit
 from vrcpi_torch.checkpoints.trust import Trust
 from vrcpi_torch.config import Config, CriticConfig, NeuralConfig, OracleConfig, TreeConfig
-from vrcpi_torch.data.anchor import nearness
 from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_dataset
 from vrcpi_torch.data.mixture import Mixture
+from vrcpi_torch.data.nearness import nearness
 from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.envs.collector import Collector, Steps
 from vrcpi_torch.envs.source import EnvLike

@@ -6,7 +6,7 @@ from vrcpi_torch.agent import VRCPI
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.data.dataset import Dataset
 from vrcpi_torch.data.mixture import Mixture
-from vrcpi_torch.envs.finite import FiniteBackend
+from vrcpi_torch.envs.backends.finite import FiniteBackend
 from vrcpi_torch.system.devices import fetched
 
 
@@ -35,13 +35,9 @@ class Truth:
             np.add.at(totals, fetched(inputs.codes[:, 0]), fetched(gains * weights[:, None]))
         return totals
 
-    def gaps(self, floor: float = 0.0) -> dict[str, float]:
-        """Against all policies, or against those with this floor."""
+    def gaps(self) -> dict[str, float]:
         pi = self.tables(self._algorithm.result)[0]
-        return {
-            "local_gap": self.mdp.local_gap(pi, floor),
-            "global_gap": self.mdp.global_gap(pi, floor),
-        }
+        return {"local_gap": self.mdp.local_gap(pi), "global_gap": self.mdp.global_gap(pi)}
 
     def gradient_error(self) -> float:
         """max over π, π′ of <v_t − ∇V(π_t), π − π′>, which ignores the baselines."""

@@ -121,8 +121,7 @@ class BatchBackend(Backend):
             self.envs[0].close()
 
     def _refuse_unfit(self, task: str) -> None:
-        source, config = self._source, self._source.config
-        if config.wrappers or source.restart or config.restart or config.restart_options:
+        if self._source.config.wrappers or self._source.restarts:
             raise UsageError(
                 f"{task} is a vector environment, which takes neither env.wrappers nor restarts. "
                 "Build them into it, or give a function that makes one environment."

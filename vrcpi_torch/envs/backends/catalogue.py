@@ -2,12 +2,13 @@
 
 from vrcpi_torch.envs.backends.base import Backend
 from vrcpi_torch.envs.backends.batch import BatchBackend
+from vrcpi_torch.envs.backends.finite import FiniteBackend
 from vrcpi_torch.envs.backends.local import LocalBackend
 from vrcpi_torch.envs.backends.pool import PoolBackend
 from vrcpi_torch.envs.backends.process_worker import ProcessWorker
 from vrcpi_torch.envs.backends.ray_worker import RayWorker
 from vrcpi_torch.envs.backends.sharded import ShardedBackend
-from vrcpi_torch.envs.finite import FiniteBackend, FiniteEnv
+from vrcpi_torch.envs.finite import FiniteEnv
 from vrcpi_torch.envs.inspection import is_batch
 from vrcpi_torch.envs.source import EnvSource
 

@@ -28,8 +28,7 @@ class PoolBackend(Backend):
         import envpool
 
         config = source.config
-        restarts = source.restart or config.restart or config.restart_options
-        if config.id is None or config.wrappers or restarts:
+        if config.id is None or config.wrappers or source.restarts:
             raise UsageError(
                 "EnvPool runs only its own environments, without wrappers or restarts. Use "
                 "env.backend=subprocess."

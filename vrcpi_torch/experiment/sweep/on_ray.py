@@ -11,12 +11,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from vrcpi_torch.checkpoints.archive import LAST
 from vrcpi_torch.config import Config
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.sweep.job import Result, run_job
 from vrcpi_torch.system import cluster
-from vrcpi_torch.system.files import LAST, replacing
+from vrcpi_torch.system.files import replacing
 from vrcpi_torch.system.interrupts import deferred_stops
 from vrcpi_torch.system.locks import locked
 
