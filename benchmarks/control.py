@@ -44,7 +44,7 @@ PARTS = {
     "mujoco": [Entry(OURS, task, 3, 100_000, 20_000) for task in BODIES],
     "long": [Entry(OURS, task, 1, 300_000, 50_000) for task in BODIES],
     "sac": [
-        *(Entry("SBX SAC", task, 1, 100_000, 20_000) for task in BODIES[:2]),
+        *(Entry("SBX SAC", task, 1, 40_000, 10_000) for task in BODIES[:2]),
         Entry("SB3 SAC", BODIES[0], 1, 3000, 3000),  # only to time it
     ],
     "small": [

@@ -19,3 +19,9 @@ def test_the_spaces_choose_the_number_of_environments_unless_the_user_has(monkey
     for count, block in {1: 60, 6: 10, 12: 8}.items():
         held = agent_for(gymnasium.make_vec("Pendulum-v1", count), SMALL)
         assert (held.envs.count, held.config.estimator.block) == (count, block)
+
+
+def test_observations_that_are_only_categories_get_a_more_patient_oracle():
+    cases = ("Taxi-v4", False), ("Blackjack-v1", False), ("Taxi-v4", True), ("CartPole-v1", False)
+    taus = [agent_for(env, memory=memory).config.oracle.tau for env, memory in cases]
+    assert taus == [0.8, 0.8, 0.3, 0.3]

@@ -12,7 +12,15 @@ import torch
 from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.algorithm import Algorithm
 from vrcpi_torch.config import Config, CriticConfig, TreeConfig
-from vrcpi_torch.config.by_space import AXES, FEW_REALS, IMAGES, MANY_REALS, REALS, SPACE_DEFAULTS
+from vrcpi_torch.config.by_space import (
+    AXES,
+    CATEGORIES,
+    FEW_REALS,
+    IMAGES,
+    MANY_REALS,
+    REALS,
+    SPACE_DEFAULTS,
+)
 from vrcpi_torch.data.states import UserEncoder
 from vrcpi_torch.envs.atari import with_atari_preset
 from vrcpi_torch.envs.source import EnvSource
@@ -45,6 +53,8 @@ def suited(config: Config, spaces: Spaces) -> Config:
             traits.append(MANY_REALS)
         else:
             traits.append(REALS if kind.layout.reals else AXES)
+    elif not spaces.format.reals:
+        traits.append(CATEGORIES)
     return config.with_defaults(SPACE_DEFAULTS[" and ".join(traits)]) if traits else config
 
 

@@ -72,8 +72,8 @@ def test_the_fast_preset_stretches_the_budget_and_yields_to_a_file():
 
 
 def test_a_presets_tuning_stays_with_the_parts_that_it_fits():
-    other = config("env=Taxi", "oracle=tree", "estimator=trajectory")
-    assert (other.oracle, other.algo.floor) == (config("oracle=tree").oracle, 0.05)
+    other = config("preset=fast", "oracle=tabular")
+    assert (other.oracle, other.algo.eta) == (config("oracle=tabular").oracle, 0.4)
     assert config("preset=fast", "oracle=tests.zoo:Mine").oracle.name == "tests.zoo:Mine"
     with pytest.raises(UsageError, match=r"no setting oracle\.width"):
         config("env=Taxi", "oracle=tree", "oracle.width=8")

@@ -65,8 +65,8 @@ def test_defaults_yield_to_presets_and_parts_and_last_through_changes():
     assert filled.with_defaults({}) == Config(seed=1)
     paper = filled.with_values({"estimator": "paper"})
     assert (paper.algo.gamma, paper.algo.floor, paper.steps) == (0.9, 0.2, 77_700)
-    taxi = compose_config({"env": "Taxi"}).with_defaults(BOX)
-    assert (taxi.algo.gamma, taxi.algo.floor, taxi.steps) == (0.97, 0.05, 100_000)
+    tuned = compose_config({"env": "Taxi", "preset": "fast"}).with_defaults(BOX | {"algo.eta": 0.1})
+    assert (tuned.algo.gamma, tuned.algo.eta, tuned.steps) == (0.97, 0.4, 500_000)
 
 
 def test_stored_settings_are_all_given_even_those_that_their_release_lacked():

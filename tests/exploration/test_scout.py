@@ -72,6 +72,21 @@ def test_the_explorers_episodes_are_not_reported_as_the_policys():
     assert 0.4 < len(reported) / agent.envs.episodes < 0.7
 
 
+class Brief(Effort):
+    """Episodes are long only for a policy that rests."""
+
+    def step(self, action):
+        observation, reward, _, _, info = super().step(action)
+        return observation, reward, bool(action), False, info
+
+
+def test_the_explorer_gets_half_of_the_steps_although_its_episodes_are_short():
+    settings = SMALL | {"env.max_steps": 100}
+    agent, led = agent_for(lambda: Brief(spaces.Discrete(2)), settings).learn(2000), []
+    agent.learn(1000, lambda *_: led.append(agent.algorithm.estimator.scout.until > 0))
+    assert np.mean(led, 0).tolist() == [1, 0] * 4
+
+
 def test_a_task_that_is_being_learnt_has_no_explorer():
     assert agent_for("CartPole-v1").learn(3000).algorithm.estimator.scout.explorer is None
 

@@ -7,6 +7,7 @@ FEW_REALS = 4
 MANY_REALS = f"more than {FEW_REALS} real-valued axes"
 AXES = "actions with many axes of choices"
 IMAGES = "images"
+CATEGORIES = "observations that are only categories"
 
 SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
     REALS: {
@@ -48,6 +49,8 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "oracle.updates": 12,
         "oracle.tau": 0.1,
     },
+    # One state says nothing of another, so a hasty policy would settle on a loop.
+    CATEGORIES: {"oracle.width": 64, "oracle.tau": 0.8},
 }
 
 # Each axis's effect is smaller among many, and a long horizon's noise would hide it.

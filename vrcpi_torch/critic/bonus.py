@@ -7,7 +7,7 @@ from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.envs.collector import Steps
 
 HALVED_AFTER = 3  # discoveries
-FAINT = 0.2  # so that one reward outweighs all the bonus that an ending forgoes
+FAINT = 0.2  # where time is free, so that one reward outweighs a whole horizon of bonuses
 PENALTY_WORTH = 0.01  # of a discovery: it shows what to avoid, but not where to go
 
 
@@ -36,7 +36,6 @@ class Bonus(Resumable):
         )
 
     def __call__(self, rarity: Tensor, unit: float) -> Tensor:
-        # Where time is free, ending must neither escape a negative bonus nor forgo a large sum.
-        if self._usual:
-            return self.strength * abs(self._usual) / unit * (rarity - 1)
-        return self.strength * FAINT * (1 - self._gamma) * rarity
+        """Its mean is near 0, or a policy would rather hide than risk an episode's end."""
+        size = abs(self._usual) / unit if self._usual else FAINT * (1 - self._gamma)
+        return self.strength * size * (rarity - 1)

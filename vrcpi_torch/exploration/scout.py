@@ -21,7 +21,7 @@ from vrcpi_torch.envs.vector import Environments, Episode
 from vrcpi_torch.exploration.explorer import Explorer
 from vrcpi_torch.exploration.stall import Stall
 
-MOST_SHARE = 0.5  # of the episodes, and of the critic's turns to learn
+MOST_SHARE = 0.5  # of the environments, and of the critic's turns to learn
 LEAD = 8  # the mean length of a lead, in lengths of an episode
 RATE = 0.1  # of the averages over episodes
 GRACE = 8192  # steps, at most, while there is hardly a reward to learn from
@@ -41,7 +41,7 @@ class Outing:
         scout, choice = self._scout, self._policy(turn)
         if len(new := turn.slots[turn.times == 0]):
             leads = self._rng.exponential(LEAD * scout.usual_length, len(new))
-            self.until[new] = leads * (self._rng.random(len(new)) < scout.share)
+            self.until[new] = leads * (self._rng.random(len(new)) < scout.chances[new])
         until = self.until[turn.slots]
         leading = turn.times < until
         self.leading.append(leading)
@@ -70,7 +70,7 @@ class Scout(Resumable):
         self._envs, self._critic, self._make_explorer = envs, critic, make_explorer
         self._stall = Stall(envs.spaces.actions)
         self.explorer: Explorer | None = None  # made when it is first needed
-        self.share = 0.0  # of the new episodes that it leads
+        self.share = 0.0  # of the environments that it leads
         self.until = np.zeros(envs.count)  # the time up to which it leads each running episode
         self.usual_length = 100.0  # of an episode
         self._led_returns = np.zeros(2)  # their recent mean and mean square
@@ -81,6 +81,13 @@ class Scout(Resumable):
     @property
     def is_out(self) -> bool:
         return bool(self.share or self.until.any())
+
+    @property
+    def chances(self) -> Array:
+        """That it leads a new episode, in each environment. It keeps to every second one, so that
+        it gets its share of the steps however soon its episodes end."""
+        seats = np.arange(len(self.until)) % 2 == 0
+        return np.asarray(self.share * seats / seats.mean())
 
     def review(
         self, steps: Steps, places: Tensor, episodes: list[Episode], outing: Outing | None
