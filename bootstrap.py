@@ -68,6 +68,8 @@ def main(words: list[str]) -> int:
     if develops and not PYTHON.exists() and sys.version_info >= (3, 15):
         sys.exit("The tests need Python 3.14, since Ray and some others have no build for 3.15.")
     install(DEV if develops else ".")
+    # pip compiled nothing, so with this variable every process would compile torch anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if words[0] == "test":
         return python("-m", "pytest", "-n", "2", "--dist", "loadgroup", *words[1:], cwd=ROOT)
     if words[0] == "lint":
