@@ -206,7 +206,7 @@ def test_choices_and_dotted_keys_mix_in_a_file():
 
 @pytest.mark.parametrize("word", ["algo=vrcpi", "algo=momentum", "estimator=paper", "oracle=tree"])
 def test_a_new_choice_replaces_what_came_with_the_files(vrcpi, word):
-    words = "env=Taxi", "algo=cpi", "steps=5", "algo.floor=0.3"
+    words = "env=CartPole", "algo=cpi", "steps=5", "algo.floor=0.3"
     Path("all.yaml").write_text(vrcpi("train", *words, "--cfg"))
     assert config("config=all.yaml", word) == config(*words, word)
 

@@ -10,6 +10,7 @@ STUDY = "env=tests.zoo:Echo-v0", "steps=320", "estimator.block=8", "rescore=2", 
 
 def test_a_study_is_continued_and_its_winner_trains(vrcpi):
     words = *STUDY, "space.algo.floor=[0.01,0.9,1.0]", "space.oracle.lr=[1e-9,1e-2]"
+    words += "oracle.width=32", "oracle.tau=0.3"  # the bounds below are for this oracle
     assert "trial 2 of 2" in vrcpi("tune", *words, "trials=2")
     out = vrcpi("tune", *words, "trials=14")
     assert out.startswith("trial 3 of 14") and "pruned" in out and "2 fresh seeds" in out
