@@ -159,7 +159,8 @@ def report(workers: int) -> None:
 
     long = results(["long"], workers)
     rows = [[entry.task, *(round(p[2]) for p in runs[0])] for entry, runs in long.items()]
-    steps = [f"{each:,}" for each in range(50_000, 300_001, 50_000)]
+    first = PARTS["long"][0]
+    steps = [f"{each:,}" for each in range(first.every, first.steps + 1, first.every)]
     ledger.publish("benchmarks.md", "long", Table(["task", *steps], rows).markdown())
 
     rows = [solves(*each) for each in results(["small"], workers).items()]
