@@ -109,9 +109,19 @@ def test_the_critic_follows_the_current_policy_and_relabels_old_rows(values):
     agent = agent_for(lambda: FiniteEnv(mdp), {"algo.floor": 0.3} | values, gamma=mdp.gamma)
     agent.learn(15_000)
     truth, (oldest, *_) = Truth.of(agent), agent.algorithm.dataset.batches()
-    exact = mdp.Q(truth.tables(agent.algorithm.policy)[0])[oldest.inputs.codes[:, 0]]
-    pi = agent.policy.mixture.probabilities(oldest.inputs)
+    valued = agent.algorithm.policy.without_floor()
+    exact = mdp.Q(truth.tables(valued)[0])[oldest.inputs.codes[:, 0]]
+    pi = valued.probabilities(oldest.inputs)
     assert agent.algorithm.estimator.critic.q(oldest.inputs, pi).numpy() == pytest.approx(
         exact, abs=0.06
     )
     assert oldest.gains.numpy() == pytest.approx(exact - exact.mean(1, keepdims=True), abs=0.04)
+
+
+def test_the_floors_accidents_do_not_make_the_policy_timid():
+    """Action 1 leads to a ledge that pays, where action 0 is a fall."""
+
+    mdp = FiniteMDP.of([np.eye(2)] * 2, [[0.5, 0], [-10, 1]], [1, 0], gamma=0.8)
+    assert mdp.optimal_policy(0.3).argmax(1).tolist() == [0, 1]
+    agent = agent_for(lambda: FiniteEnv(mdp), {"algo.floor": 0.3}, gamma=mdp.gamma).learn(6000)
+    assert agent.policy.predict([0, 1], deterministic=True)[0].tolist() == [1, 1]

@@ -78,6 +78,9 @@ class Mixture:
         components, weights = self._compact()
         return replace(self, components=(*components,), weights=np.stack([weights] * 2), pruned=0.0)
 
+    def without_floor(self) -> Mixture:
+        return replace(self, floor=0.0)
+
     def _compact(self) -> tuple[Sequence[Tensors], Array]:
         """π_t in as few components as its class allows."""
         alive = np.flatnonzero(self.weights[0])

@@ -64,7 +64,8 @@ class CriticEstimator(Estimator):
             places = self.critic.remember(steps, counted=outing is not None)
         with watch.timing("critic"):
             self._episodes = self.scout.review(steps, places, self.envs.take_finished(), outing)
-            valued = self.scout.guide or policy
+            # The floor only gathers data. Its accidents should not make the policy timid.
+            valued = self.scout.guide or policy.without_floor()
             fitted = {} if self.scout.takes_turn() else {"critic_error": self.critic.fit(valued)}
         fields = {"places": places}
         if not self._config.relabel:

@@ -81,7 +81,7 @@ def certify(
             dataset.decay(1 - 1 / t)
             dataset.add(estimator.rows(mixture, 1 / t, Stopwatch()))
             candidate = oracle.fit(dataset) if dataset.weight else None
-        challenger = replace(mixture, floor=0.0).mixed_with(candidate, 1.0, 0.0)
+        challenger = mixture.without_floor().mixed_with(candidate, 1.0, 0.0)
 
         scores, truncated = [], 0
         for _ in range(ROUNDS):
