@@ -24,7 +24,7 @@ from vrcpi_torch.report.curves import UNSOLVED, Curve
 from vrcpi_torch.report.figures import plot_curves
 from vrcpi_torch.report.tables import Cell, Table
 
-FIRST_SEED = 750  # tuning used other seeds, but see docs/benchmarks.md on γ
+FIRST_SEED = 800  # tuning used other seeds
 LIBRARIES = {"SB3": "stable_baselines3", "SBX": "sbx"}
 
 
@@ -36,13 +36,13 @@ class Entry(NamedTuple):
     every: int  # steps between evaluations
     episodes: int = 10
     goal: float | None = None  # a run stops there
+    longest: int = 0  # steps, to which the first seed goes on
 
 
 BODIES = ["Hopper-v5", "HalfCheetah-v5", "Walker2d-v5", "Ant-v5"]
 MOBILE = "mobile-medium-central-v0"
 PARTS = {
-    "mujoco": [Entry(OURS, task, 3, 100_000, 20_000) for task in BODIES],
-    "long": [Entry(OURS, task, 1, 300_000, 50_000) for task in BODIES],
+    "mujoco": [Entry(OURS, task, 3, 100_000, 20_000, longest=300_000) for task in BODIES],
     "sac": [
         *(Entry("SBX SAC", task, 1, 40_000, 10_000) for task in BODIES[:2]),
         Entry("SB3 SAC", BODIES[0], 1, 3000, 3000),  # only to time it
@@ -130,12 +130,16 @@ def solves(entry: Entry, runs: Sequence[list[Point]]) -> list[Cell]:
     return [entry.task, entry.goal, entry.steps, solved, float(np.median(steps)), max(steps)]
 
 
+def _job(entry: Entry, number: int) -> ledger.Job:
+    job = entry._asdict() | {"seed": FIRST_SEED + number}
+    del job["seeds"], job["longest"]
+    return job | {"steps": entry.longest} if entry.longest and not number else job
+
+
 def results(parts: Sequence[str], workers: int) -> dict[Entry, list[list[Point]]]:
     entries = [entry for part in parts for entry in PARTS[part]]
     seeded = sorted((i, k) for k, entry in enumerate(entries) for i in range(entry.seeds))
-    jobs = [entries[k]._asdict() | {"seed": FIRST_SEED + i} for i, k in seeded]
-    for job in jobs:
-        del job["seeds"]
+    jobs = [_job(entries[k], i) for i, k in seeded]
     found: dict[Entry, list[list[Point]]] = {entry: [] for entry in entries}
     for (_, k), points in zip(seeded, ledger.measure("control", run, jobs, workers), strict=True):
         found[entries[k]].append(points)
@@ -144,7 +148,8 @@ def results(parts: Sequence[str], workers: int) -> dict[Entry, list[list[Point]]
 
 def report(workers: int) -> None:
     header = ["task", "method", "steps", "median score", "each seed", "ms a step"]
-    bodies = results(["mujoco", "sac"], workers)
+    whole = results(["mujoco", "sac"], workers)
+    bodies = {e: [run[: e.steps // e.every] for run in runs] for e, runs in whole.items()}
     rows = [
         last_scores(*each) for each in sorted(bodies.items(), key=lambda e: BODIES.index(e[0].task))
     ]
@@ -157,10 +162,9 @@ def report(workers: int) -> None:
     ]
     plot_curves(curves, "seconds", ledger.DOCS / "images/control-seconds.png")
 
-    long = results(["long"], workers)
-    rows = [[entry.task, *(round(p[2]) for p in runs[0])] for entry, runs in long.items()]
-    first = PARTS["long"][0]
-    steps = [f"{each:,}" for each in range(first.every, first.steps + 1, first.every)]
+    long = {entry.task: runs[0][2::3] for entry, runs in whole.items() if entry.longest}
+    rows = [[task, *(round(point[2]) for point in points)] for task, points in long.items()]
+    steps = [f"{round(point[0], -3):,}" for point in long[BODIES[0]]]
     ledger.publish("benchmarks.md", "long", Table(["task", *steps], rows).markdown())
 
     rows = [solves(*each) for each in results(["small"], workers).items()]

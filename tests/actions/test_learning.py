@@ -126,10 +126,23 @@ def test_a_linear_quadratic_problem_gives_the_exact_policy_and_q():
     learnt = (
         q.values(q.labels(inputs), torch.tensor(u / 1.5).float(), pi) + q.scale.mean * q.scale.unit
     )
-    # The lesser of two critics is a little too low everywhere, which changes no action.
     error = learnt.numpy() - exact
     assert error.std() < 0.15 * exact.std()
-    assert -0.3 * exact.std() < error.mean() < 0
+    assert abs(error.mean()) < 0.15 * exact.std()
+
+
+def test_the_critic_of_real_actions_is_cautious_from_the_first_termination_on():
+    agent, rng = agent_for("Pendulum-v1", SMALL).learn(200), np.random.default_rng(0)
+    critic, (inputs, gains, _) = (
+        agent.algorithm.estimator.critic,
+        agent.algorithm.dataset.sample(50, rng),
+    )
+    q, pi = critic.q, agent.policy.mixture.estimate(inputs, 1, rng)
+    windows, actions = critic.replay.sample(4, 4, 1.0, rng), torch.zeros(50, 1)
+    assert not q.can_fall(windows)
+    bold = q.values(gains, actions, pi)
+    assert q.can_fall(windows._replace(terminated=windows.acted)) and q.can_fall(windows)
+    assert (q.values(gains, actions, pi) < bold).all()
 
 
 def test_choices_and_reals_are_learnt_together_under_masks(craftsman):
@@ -255,11 +268,11 @@ def test_what_needs_a_table_gets_one_line(craftsman):
 
 def test_the_spaces_choose_the_defaults_that_were_not_given(vrcpi):
     config = VRCPI("Pendulum-v1", eta=0.2).config
-    assert (config.algo.eta, config.env.count, config.estimator.width) == (0.2, 2, 128)
+    assert (config.algo.eta, config.env.count, config.estimator.width) == (0.2, 4, 128)
     assert "width: 128" in vrcpi("train", "env=Pendulum", "--cfg")
     assert VRCPI(any_task("axes")).config.oracle.tau == 0.1
     gammas = [
         VRCPI(zoo.AnySpaces(OBSERVATIONS, spaces.Box(-1, 1, (axes,)))).config.algo.gamma
-        for axes in (4, 5)
+        for axes in (2, 3)
     ]
     assert gammas == [0.994, 0.99]

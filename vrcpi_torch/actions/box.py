@@ -11,9 +11,10 @@ from vrcpi_torch.arrays import Array
 
 LEAST_DEVIATION = 1e-3
 SATURATED = 2.0  # past that logit, a mean's gradient would vanish
-SATURATION_COST = 0.03
+SATURATION_COST = 0.005
 PULL, MOST_PULL = 3, 0.4  # to the centre, times τ. From 0.5 up it would outweigh a true optimum.
-FIRST_DEVIATION, LASTING_DEVIATION = 0.22, 0.18  # two parts, of which the first cools quickly
+# The deviation has two parts. The first cools quickly, and is shared out between the axes.
+FIRST_DEVIATION, MOST_FIRST_DEVIATION, LASTING_DEVIATION = 0.4, 0.7, 0.17
 USUAL_AXES = 6  # for which these hold. Fewer axes bear more noise, and need less pull.
 
 
@@ -35,8 +36,9 @@ class Gaussians:
 
     def cooling(self, factor: float) -> tuple[Tensor, Tensor]:
         """The deviations follow a schedule: the slopes of Q are too noisy to teach them."""
-        deviation = FIRST_DEVIATION * factor**-4.5 + LASTING_DEVIATION * factor**-0.5
-        deviation *= (USUAL_AXES / self.axes) ** 0.25
+        share = USUAL_AXES / self.axes
+        deviation = min(FIRST_DEVIATION * share, MOST_FIRST_DEVIATION) * factor**-4.5
+        deviation += LASTING_DEVIATION * share**0.25 * factor**-0.3
         factors, shifts = torch.tensor([[1, 0], [0, math.log(deviation / (1 - deviation))]])
         return factors.repeat_interleave(self.axes), shifts.repeat_interleave(self.axes)
 
@@ -68,5 +70,5 @@ class Gaussians:
         logits, (tau, cooling) = logits[..., : self.axes], temperature
         means, saturation = logits.tanh(), (logits.abs() - SATURATED).relu().square()
         gains = means * slopes / slopes.abs().mean().clamp(min=1e-35)
-        pull = min(PULL * tau * self.axes / USUAL_AXES, MOST_PULL) * cooling**-3 * means.square()
-        return (SATURATION_COST * saturation + pull - gains).sum(-1).mean()
+        pull = min(PULL * tau * (self.axes / USUAL_AXES) ** 3, MOST_PULL) * cooling**-3
+        return (SATURATION_COST * saturation + pull * means.square() - gains).sum(-1).mean()

@@ -27,7 +27,7 @@ from vrcpi_torch.actions.layout import Layout, Part
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.system.devices import fetched, sent
 
-SLOPES_SPREAD = 0.25  # a little noise on the real axes evens out the ripples of Q
+SLOPES_SPREAD = 0.5  # a little noise on the real axes evens out the ripples of Q
 
 
 class Factored(ActionKind):

@@ -42,6 +42,7 @@ def _to_format_5(record: dict[str, Any]) -> None:
         estimator |= {"shrinkage": None, "scout": FRESH}
         if critic := estimator.get("critic"):
             critic |= {"noise": FRESH, "counts": FRESH, "horizon": FRESH}
+            critic["q"]["_caution"] = torch.ones(())
         oracle = record["learner"]["algorithm"]["oracle"]
         for moments in (oracle.get("_inputs"), critic and critic["q"]["moments"]):
             if isinstance(moments, dict) and "_variance" in moments:

@@ -3,7 +3,7 @@
 from typing import Any
 
 REALS = "real-valued actions"
-FEW_REALS = 4
+FEW_REALS = 2
 MANY_REALS = f"more than {FEW_REALS} real-valued axes"
 AXES = "actions with many axes of choices"
 IMAGES = "images"
@@ -11,32 +11,31 @@ CATEGORIES = "observations that are only categories"
 
 SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
     REALS: {
-        "env.count": 2,  # episodes are long, and each should begin with a newer policy
+        "env.count": 4,  # episodes are long, and each should begin with a newer policy
         "algo.gamma": 0.994,
         "algo.eta": 0.3,
         "algo.lam": 0.005,
         "algo.floor": 0.002,
         "algo.capacity": 300_000,
-        "estimator.block": 64,
         "estimator.width": 128,
         "estimator.updates": 64,
         "estimator.batch": 256,
         "estimator.rounds": 4,
         "estimator.lr": 3e-3,
         "estimator.lr_halved_after": 400,
-        "estimator.weight_decay": 0.03,
+        "estimator.weight_decay": 0.01,
         "estimator.momentum": 0.5,
-        "estimator.trace": 0.7,
-        "estimator.window": 12,
+        "estimator.trace": 0.6,
+        "estimator.window": 8,
         "estimator.recency": 1.2,
         "estimator.patience": 32_768,
         "oracle.width": 128,
         "oracle.updates": 16,
-        "oracle.lr": 1.5e-3,
+        "oracle.lr": 2e-3,
         "oracle.lr_halved_after": 400,
-        "oracle.weight_decay": 0.03,
+        "oracle.weight_decay": 0.01,
         "oracle.momentum": 0.5,
-        "oracle.averaged_over": 6,
+        "oracle.averaged_over": 2,
         "oracle.tau": 0.1,
         "oracle.tau_cools_over": 300,
     },

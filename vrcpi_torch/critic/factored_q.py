@@ -17,6 +17,7 @@ from torch import Tensor
 from vrcpi_torch.actions.factored import Factored
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.critic.q_function import QFunction
+from vrcpi_torch.critic.replay import Windows
 from vrcpi_torch.critic.targets import Reading
 from vrcpi_torch.data.states import Inputs
 from vrcpi_torch.networks.encoder import Encoder, normal
@@ -25,7 +26,7 @@ from vrcpi_torch.networks.optimiser import Optimiser
 from vrcpi_torch.networks.own import OwnEncoder
 from vrcpi_torch.system.devices import sent
 
-MEMBERS = 2  # networks; the least of their values counts, so untried actions get no favour
+MEMBERS = 2  # networks, which disagree about untried actions
 ACTION_WEIGHT = 2.0  # so that x is about as large as the standardised observation
 TARGET_SPREAD = 0.5  # of the policy's noise in V: Q is for acting, more than for exploring
 ROWS_AT_ONCE = 768  # so that a layer stays in the processor's cache
@@ -76,16 +77,24 @@ class WithAction:
 class FactoredQ(QFunction):
     """A stack of networks. A row's gains are their first layer's sums, before x is added."""
 
+    saved = (*QFunction.saved, "_caution")
+
     def __init__(self, network: Network, optimiser: Optimiser, kind: Factored) -> None:
         super().__init__(network, optimiser)
         self._kind, self._choices, self._reals = kind, len(kind), kind.layout.reals
         sizes, device = kind.layout.sizes, self.format.device
         self._axis = sent(np.repeat(np.arange(len(sizes)), sizes), device)  # of each choice
         self._starts = sent(kind.starts, device)
+        self._caution = torch.tensor(0.0 if self._reals else 1.0, device=device)
 
     @property
     def reader(self) -> FactoredQ:
         return self
+
+    def can_fall(self, windows: Windows) -> bool:
+        if self._reals and (windows.terminated & windows.acted).any():
+            self._caution.fill_(1)  # in place, for a CUDA graph may read it
+        return bool(self._reals and self._caution)
 
     def read(
         self, standardised: Inputs, actions: Tensor, pi: Tensor, rng: np.random.Generator
@@ -94,9 +103,8 @@ class FactoredQ(QFunction):
         sums = self._sums(parameters, standardised)
         drawn = kind.encode(kind.sample(pi, kind.noise(len(pi), rng, pi.device), TARGET_SPREAD))
         # The advantages' mean under π is 0, so V needs no draw of them.
-        values = self._q(parameters, sums, drawn, drawn).amin(0) + self.scale.mean
-        # With the members' mean here, every step of a trace would add their pessimism again.
-        taken = self._q(parameters, sums, kind.encode(actions), pi).amin(0) + self.scale.mean
+        values = self._q(parameters, sums, drawn, drawn) + self.scale.mean
+        taken = self._q(parameters, sums, kind.encode(actions), pi) + self.scale.mean
         chances = (kind.log_density(pi, actions) / kind.axes).exp()
         return Reading(values, taken, chances, values)
 
@@ -115,7 +123,7 @@ class FactoredQ(QFunction):
 
     def values(self, gains: Tensor, actions: Tensor, pi: Tensor) -> Tensor:
         q = self._q(self.optimiser.average, gains.transpose(0, 1), self._kind.encode(actions), pi)
-        return q.amin(0) * self.scale.unit
+        return q * self.scale.unit
 
     def slopes(self, gains: Tensor, actions: Tensor) -> Tensor:
         parameters, (e, x) = self.optimiser.average, self._split(self._kind.encode(actions))
@@ -123,7 +131,7 @@ class FactoredQ(QFunction):
         with torch.set_grad_enabled(self._reals > 0):
             outputs = self._outputs(parameters, gains.transpose(0, 1), x.requires_grad_())
             if self._reals:
-                v = self._with_interaction(parameters, outputs, e)[..., 0].amin(0)
+                v = self._agreed(self._with_interaction(parameters, outputs, e)[..., 0])
                 slopes += torch.autograd.grad(v.sum(), x)
         if self._choices:
             slopes.insert(0, self._changes(parameters, outputs.detach(), actions, e))
@@ -172,14 +180,18 @@ class FactoredQ(QFunction):
         return torch.cat([v + interaction, advantages], -1)
 
     def _q(self, parameters: Tensors, sums: Tensor, encoded: Tensor, pi: Tensor) -> Tensor:
-        """Each member's, less the mean of values."""
+        """Less the mean of values."""
         e, x = self._split(encoded)
         parts = zip(sums.split(ROWS_AT_ONCE, 1), x.split(ROWS_AT_ONCE), strict=True)
         outputs = torch.cat([self._outputs(parameters, *part) for part in parts], 1)
         outputs = self._with_interaction(parameters, outputs, e)
-        return (
-            outputs * self.scale.spreads * F.pad(e - pi[:, : self._choices], (1, 0), value=1.0)
-        ).sum(-1)
+        shares = F.pad(e - pi[:, : self._choices], (1, 0), value=1.0)
+        return self._agreed((outputs * self.scale.spreads * shares).sum(-1))
+
+    def _agreed(self, members: Tensor) -> Tensor:
+        """The least value gives untried actions no favour. Where no episode ends for a mistake,
+        real-valued actions gain more by trying them, so the mean counts."""
+        return members.mean(0).lerp(members.amin(0), self._caution)
 
 
 def _for_each_member(inputs: Inputs) -> Inputs:

@@ -97,9 +97,9 @@ class QFitter(Resumable, ABC):
         pi = policy.estimate(inputs, COMPONENTS_DRAWN, rng)
         windows = windows._replace(rewards=self.rewards(windows, inputs))
         inputs = q.standardised(inputs)
+        can_fall = q.can_fall(windows)
         reading = q.read(inputs, actions, pi, rng)
         by_time = Reading(*(column.view(shape) for column in reading))
-        can_fall = q.format.kind.has_reals and bool((windows.terminated & windows.acted).any())
         traced = uncorrected(windows, by_time) if can_fall else by_time
         returns = partial(retrace, windows, traced, self.horizon.gamma)
         if self.horizon.fixed:

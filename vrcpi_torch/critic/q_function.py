@@ -1,6 +1,7 @@
 """Q as a network with its scales. Its two forms differ in how the action comes in."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -9,6 +10,7 @@ from vrcpi_torch.actions.base import ActionValues
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.checkpoints.resumable import Resumable
 from vrcpi_torch.critic.loss import Equations, squared_error
+from vrcpi_torch.critic.replay import Windows
 from vrcpi_torch.critic.scale import ValueScale
 from vrcpi_torch.critic.targets import Reading
 from vrcpi_torch.data.states import Inputs
@@ -20,12 +22,16 @@ from vrcpi_torch.networks.scaling import InputMoments
 class QFunction(Resumable, ABC):
     """Q(s, a) = V + (e_a − π)·A, from an output V and an advantage in A for each choice."""
 
-    saved = ("optimiser", "moments", "scale")
+    saved: ClassVar[tuple[str, ...]] = ("optimiser", "moments", "scale")
 
     def __init__(self, network: Network, optimiser: Optimiser) -> None:
         self.network, self.optimiser, self.format = network, optimiser, network.format
         self.moments = InputMoments(self.format, network.encoder)
         self.scale = ValueScale(1 + self.format.actions, self.format.device)
+
+    def can_fall(self, windows: Windows) -> bool:
+        """Whether real-valued actions have ever ended an episode, in these `windows` or before."""
+        return False
 
     @abstractmethod
     def read(

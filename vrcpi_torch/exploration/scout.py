@@ -22,6 +22,7 @@ from vrcpi_torch.exploration.explorer import Explorer
 from vrcpi_torch.exploration.stall import Stall
 
 MOST_SHARE = 0.5  # of the environments, and of the critic's turns to learn
+SEATS = slice(None, None, 2)  # the environments that it may lead
 LEAD = 8  # the mean length of a lead, in lengths of an episode
 RATE = 0.1  # of the averages over episodes
 GRACE = 8192  # steps, at most, while there is hardly a reward to learn from
@@ -86,7 +87,8 @@ class Scout(Resumable):
     def chances(self) -> Array:
         """That it leads a new episode, in each environment. It keeps to every second one, so that
         it gets its share of the steps however soon its episodes end."""
-        seats = np.arange(len(self.until)) % 2 == 0
+        seats = np.zeros(len(self.until))
+        seats[SEATS] = 1
         return np.asarray(self.share * seats / seats.mean())
 
     def review(
@@ -148,7 +150,7 @@ class Scout(Resumable):
             return
         if not self.share:  # long episodes would keep it waiting
             self.explorer = self.explorer or self._make_explorer()
-            self.until[::2] = np.inf
+            self.until[SEATS] = np.inf
         self.share = MOST_SHARE * FADING / max(now - max(self._prize_at, self._stalled_at), FADING)
 
     def takes_turn(self) -> bool:
