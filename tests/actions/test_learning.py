@@ -133,10 +133,8 @@ def test_a_linear_quadratic_problem_gives_the_exact_policy_and_q():
 
 def test_the_critic_of_real_actions_is_cautious_from_the_first_termination_on():
     agent, rng = agent_for("Pendulum-v1", SMALL).learn(200), np.random.default_rng(0)
-    critic, (inputs, gains, _) = (
-        agent.algorithm.estimator.critic,
-        agent.algorithm.dataset.sample(50, rng),
-    )
+    critic = agent.algorithm.estimator.critic
+    inputs, gains, _ = agent.algorithm.dataset.sample(50, rng)
     q, pi = critic.q, agent.policy.mixture.estimate(inputs, 1, rng)
     windows, actions = critic.replay.sample(4, 4, 1.0, rng), torch.zeros(50, 1)
     assert not q.can_fall(windows)

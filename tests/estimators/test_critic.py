@@ -118,10 +118,11 @@ def test_the_critic_follows_the_current_policy_and_relabels_old_rows(values):
     assert oldest.gains.numpy() == pytest.approx(exact - exact.mean(1, keepdims=True), abs=0.04)
 
 
-def test_the_floors_accidents_do_not_make_the_policy_timid():
+@pytest.mark.parametrize(("values", "first"), [({}, 1), ({"estimator.counts_floor": True}, 0)])
+def test_the_floors_accidents_make_the_policy_timid_only_if_they_count(values, first):
     """Action 1 leads to a ledge that pays, where action 0 is a fall."""
-
     mdp = FiniteMDP.of([np.eye(2)] * 2, [[0.5, 0], [-10, 1]], [1, 0], gamma=0.8)
-    assert mdp.optimal_policy(0.3).argmax(1).tolist() == [0, 1]
-    agent = agent_for(lambda: FiniteEnv(mdp), {"algo.floor": 0.3}, gamma=mdp.gamma).learn(6000)
-    assert agent.policy.predict([0, 1], deterministic=True)[0].tolist() == [1, 1]
+    assert [mdp.optimal_policy(floor)[0].argmax() for floor in (0, 0.3)] == [1, 0]
+    agent = agent_for(lambda: FiniteEnv(mdp), {"algo.floor": 0.3} | values, gamma=mdp.gamma)
+    actions, _ = agent.learn(6000).policy.predict([0, 1], deterministic=True)
+    assert actions.tolist() == [first, 1]

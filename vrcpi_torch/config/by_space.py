@@ -17,6 +17,7 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "algo.lam": 0.005,
         "algo.floor": 0.002,
         "algo.capacity": 300_000,
+        "estimator.counts_floor": False,
         "estimator.width": 128,
         "estimator.updates": 64,
         "estimator.batch": 256,
@@ -48,8 +49,9 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "oracle.updates": 12,
         "oracle.tau": 0.1,
     },
-    # One state says nothing of another, so a hasty policy would settle on a loop.
-    CATEGORIES: {"oracle.width": 64, "oracle.tau": 0.8},
+    # One state says nothing of another, so a hasty policy would settle on a loop. And it never
+    # drifts into a neighbouring state, so a margin from dangers would be a mere detour.
+    CATEGORIES: {"oracle.width": 64, "oracle.tau": 0.8, "estimator.counts_floor": False},
 }
 
 # Each axis's effect is smaller among many, and a long horizon's noise would hide it.

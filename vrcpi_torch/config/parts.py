@@ -73,6 +73,11 @@ class CriticConfig(QFunctionConfig):
     relabel: bool = setting(
         True, "The current critic labels old rows anew. Without that, they keep their first labels."
     )
+    counts_floor: bool = setting(
+        True,
+        "The critic counts the random actions of `algo.floor` as the policy's own, so the policy "
+        "keeps a margin from dangers.",
+    )
     curiosity: float = setting(
         0.5,
         "Rare states earn a bonus of this size, in units of the reward, until the rewards tell "

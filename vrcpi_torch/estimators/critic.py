@@ -64,8 +64,8 @@ class CriticEstimator(Estimator):
             places = self.critic.remember(steps, counted=outing is not None)
         with watch.timing("critic"):
             self._episodes = self.scout.review(steps, places, self.envs.take_finished(), outing)
-            # The floor only gathers data. Its accidents should not make the policy timid.
-            valued = self.scout.guide or policy.without_floor()
+            own = policy if self._config.counts_floor else policy.without_floor()
+            valued = self.scout.guide or own
             fitted = {} if self.scout.takes_turn() else {"critic_error": self.critic.fit(valued)}
         fields = {"places": places}
         if not self._config.relabel:
