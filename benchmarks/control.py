@@ -24,7 +24,7 @@ from vrcpi_torch.report.curves import UNSOLVED, Curve
 from vrcpi_torch.report.figures import plot_curves
 from vrcpi_torch.report.tables import Cell, Table
 
-FIRST_SEED = 800  # tuning used other seeds
+FIRST_SEED = 850  # tuning used other seeds
 LIBRARIES = {"SB3": "stable_baselines3", "SBX": "sbx"}
 
 
@@ -55,8 +55,8 @@ PARTS = {
     "axes": [
         Entry(OURS, "Allocation-v0", 3, 50_000, 10_000, 100),
         Entry("SB3 PPO", "Allocation-v0", 1, 200_000, 50_000, 100),
-        Entry(OURS, MOBILE, 1, 20_000, 20_000),
-        Entry("SB3 PPO", MOBILE, 1, 20_000, 20_000),
+        Entry(OURS, MOBILE, 1, 100_000, 20_000),
+        Entry("SB3 PPO", MOBILE, 1, 100_000, 20_000),
     ],
 }
 

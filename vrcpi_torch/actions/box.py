@@ -15,7 +15,7 @@ SATURATION_COST = 0.005
 PULL, MOST_PULL = 3, 0.4  # to the centre, times τ. From 0.5 up it would outweigh a true optimum.
 # The deviation has two parts. The first cools quickly, and is shared out between the axes.
 FIRST_DEVIATION, MOST_FIRST_DEVIATION, LASTING_DEVIATION = 0.4, 0.7, 0.17
-USUAL_AXES = 6  # for which these hold. Fewer axes bear more noise, and need less pull.
+USUAL_AXES = 6  # for which these hold. Fewer axes bear more noise, and need the pull less long.
 
 
 class Gaussians:
@@ -70,5 +70,5 @@ class Gaussians:
         logits, (tau, cooling) = logits[..., : self.axes], temperature
         means, saturation = logits.tanh(), (logits.abs() - SATURATED).relu().square()
         gains = means * slopes / slopes.abs().mean().clamp(min=1e-35)
-        pull = min(PULL * tau * (self.axes / USUAL_AXES) ** 3, MOST_PULL) * cooling**-3
+        pull = min(PULL * tau, MOST_PULL) * cooling ** (-3 * USUAL_AXES / self.axes)
         return (SATURATION_COST * saturation + pull * means.square() - gains).sum(-1).mean()
