@@ -85,7 +85,7 @@ class FactoredQ(QFunction):
         sizes, device = kind.layout.sizes, self.format.device
         self._axis = sent(np.repeat(np.arange(len(sizes)), sizes), device)  # of each choice
         self._starts = sent(kind.starts, device)
-        self._caution = torch.tensor(0.0 if self._reals else 1.0, device=device)
+        self._caution = torch.full((), float(not self._reals), device=device)
 
     @property
     def reader(self) -> FactoredQ:
