@@ -20,6 +20,7 @@ from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.optimiser import Optimiser
 from vrcpi_torch.networks.rotation import small_matrices
+from vrcpi_torch.networks.units import Units
 from vrcpi_torch.system.precision import low_precision
 
 
@@ -55,6 +56,6 @@ def build_q(config: QFunctionConfig, format: StateFormat, rng: np.random.Generat
         return TableQ(network, optimiser(network.initial(rng)))
     joint = WithAction(encoder, kind)
     outputs, precision = 1 + len(kind) + joint.interactions, low_precision(format.device)
-    network = build(joint, outputs=outputs, precision=precision)
+    network = build(joint, outputs=outputs, precision=precision, units=Units.of(format, encoder, 1))
     members = stacked([network.initial(rng) for _ in range(MEMBERS)])
     return FactoredQ(network, optimiser(members), kind)

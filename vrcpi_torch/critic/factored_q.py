@@ -166,10 +166,10 @@ class FactoredQ(QFunction):
         return self.format.in_chunks(first, standardised, MEMBERS)
 
     def _outputs(self, parameters: Tensors, sums: Tensor, x: Tensor) -> Tensor:
-        weights = parameters["w1"][:, self.network.encoder.features - self._reals :]
-        return self.network.rest(
-            parameters, sums.baddbmm(x.expand(MEMBERS, -1, -1), weights, alpha=ACTION_WEIGHT)
-        )
+        if self._reals:
+            weights = parameters["w1"][:, -self._reals :]
+            sums = sums.baddbmm(x.expand(MEMBERS, -1, -1), weights, alpha=ACTION_WEIGHT)
+        return self.network.rest(parameters, sums)
 
     def _with_interaction(self, parameters: Tensors, outputs: Tensor, e: Tensor) -> Tensor:
         """V with the last term added, and A."""

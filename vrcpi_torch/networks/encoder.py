@@ -11,6 +11,8 @@ from torch import Tensor
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.networks.own import OwnEncoder
 
+BIAS_SPREAD = 0.5  # so that a layer's outputs bend at different places
+
 
 class Encoder(Protocol):
     """Initial parameters, and a function of them. It holds none, so frozen copies can stack."""

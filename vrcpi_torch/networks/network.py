@@ -11,12 +11,11 @@ from torch import Tensor
 
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.data.states import Inputs, StateFormat
-from vrcpi_torch.networks.encoder import Encoder, normal
+from vrcpi_torch.networks.encoder import BIAS_SPREAD, Encoder, normal
 from vrcpi_torch.networks.own import FROZEN
 from vrcpi_torch.networks.scaling import standardise
+from vrcpi_torch.networks.units import Units
 from vrcpi_torch.system.devices import moved
-
-BIAS_SPREAD = 0.5  # so that the units bend at different places
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Network:
     layer_norm: bool
     layers: int = 2
     precision: torch.dtype = torch.float32  # between the hidden layers
+    units: Units | None = None
 
     def initial(self, rng: np.random.Generator) -> Tensors:
         """The head is all zeros: a uniform policy, or a critic with no opinion."""
@@ -48,6 +48,8 @@ class Network:
         parameters[f"b{self.layers + 1}"] = torch.zeros(1, self.outputs)
         if codes:
             parameters["embedding"] = normal(rng, first, format.categories, width)
+        if self.units:
+            parameters |= self.units.initial(rng)
         return dict(moved(parameters | self.encoder.initial(rng), format.device))
 
     def scaled(self, inputs: Inputs, scaling: Tensors) -> Inputs:
@@ -65,16 +67,20 @@ class Network:
         return self.rest(parameters, self.first(parameters, inputs))
 
     def first(self, parameters: Tensors, inputs: Inputs) -> Tensor:
-        """The first layer's sums."""
+        """The first layer's sums, followed by the outputs of any `units`."""
         hidden = _affine(parameters["b1"], self.encoder(parameters, inputs.reals), parameters["w1"])
         if inputs.codes is not None:
             # Plain indexing would add up its gradient in an order that depends on the threads.
             rows = parameters["embedding"].index_select(-2, inputs.codes.flatten())
             hidden = hidden + rows.unflatten(-2, inputs.codes.shape).sum(-2)
+        if self.units:
+            hidden = torch.cat([hidden, self.units(parameters, inputs.reals)], -1)
         return hidden
 
     def rest(self, parameters: Tensors, hidden: Tensor) -> Tensor:
-        """The outputs, from the first layer's sums, which it may overwrite."""
+        """The outputs, from what `first` gave, which it may overwrite."""
+        if self.units:
+            hidden, direct = hidden.tensor_split([-self.units.outputs], -1)
         for i in range(2, self.layers + 2):
             if self.layer_norm:
                 hidden = F.layer_norm(hidden, hidden.shape[-1:])
@@ -83,12 +89,16 @@ class Network:
                 dtype = self.precision if i <= self.layers else torch.float32
                 terms = terms[0].to(dtype), terms[1].to(dtype), terms[2].to(dtype)
             hidden = _affine(*terms)
+        if self.units:
+            hidden = hidden + F.pad(direct, (0, self.outputs - self.units.outputs))
         return hidden
 
-    def rescale(self, parameters: Tensors, factor: Tensor | float, shift: Tensor | float) -> None:
+    def rescale(self, parameters: Tensors, factor: Tensor, shift: Tensor) -> None:
         """Change the head in place, so that the outputs y become factor·y + shift."""
         parameters[f"w{self.layers + 1}"].mul_(factor)
         parameters[f"b{self.layers + 1}"].mul_(factor).add_(shift)
+        if self.units:
+            self.units.rescale(parameters, factor)
 
 
 def stacked(networks: Sequence[Tensors]) -> Tensors:

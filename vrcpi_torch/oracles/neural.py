@@ -19,6 +19,7 @@ from vrcpi_torch.networks.optimiser import Optimiser
 from vrcpi_torch.networks.own import copied
 from vrcpi_torch.networks.rotation import small_matrices
 from vrcpi_torch.networks.scaling import InputMoments
+from vrcpi_torch.networks.units import Units
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.system.devices import moved
 
@@ -36,7 +37,10 @@ class NeuralOracle(Oracle):
         # Where Q is read through drawn actions, the policy must follow it more closely.
         drawn = not isinstance(format.kind, Table)
         outputs, layer_norm = format.kind.outputs, encoder.normalises or drawn
-        self._network = Network(format, encoder, config.width, outputs, layer_norm, config.layers)
+        units = Units.of(format, encoder)
+        self._network = Network(
+            format, encoder, config.width, outputs, layer_norm, config.layers, units=units
+        )
         parameters = self._network.initial(rng)
         rotated = small_matrices(parameters) if drawn else ()
         self._trainer = Optimiser(parameters, config, rotated, encoder.own)
