@@ -21,6 +21,10 @@ def test_the_spaces_choose_the_number_of_environments_unless_the_user_has(monkey
         assert (held.envs.count, held.config.estimator.block) == (count, block)
 
 
+def test_a_vector_environment_with_real_actions_keeps_the_steps_of_an_iteration():
+    assert agent_for(gymnasium.make_vec("Pendulum-v1", 8), SMALL).learn(1).env_steps == 128
+
+
 def test_observations_that_are_only_categories_get_a_more_patient_oracle():
     cases = ("Taxi-v4", False), ("Blackjack-v1", False), ("Taxi-v4", True), ("CartPole-v1", False)
     taus = [agent_for(env, memory=memory).config.oracle.tau for env, memory in cases]

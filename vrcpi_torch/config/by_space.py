@@ -17,6 +17,7 @@ SPACE_DEFAULTS: dict[str, dict[str, Any]] = {
         "algo.lam": 0.005,
         "algo.floor": 0.002,
         "algo.capacity": 300_000,
+        "estimator.block": 32,  # named here, it shrinks as a vector environment's count grows
         "estimator.counts_floor": False,
         "estimator.width": 128,
         "estimator.updates": 64,

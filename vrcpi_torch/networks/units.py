@@ -26,7 +26,7 @@ WIDTH = 24
 class Units:
     columns: Tensor  # (units, inputs): the real inputs that each one reads
     choices: int
-    totals: int  # outputs before the choices, which are sums over the units
+    totals: int  # outputs before the choices, which are means over the units
 
     @classmethod
     def of(cls, format: StateFormat, encoder: Encoder, totals: int = 0) -> Units | None:
