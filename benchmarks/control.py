@@ -25,6 +25,7 @@ from vrcpi_torch.report.figures import plot_curves
 from vrcpi_torch.report.tables import Cell, Table
 
 FIRST_SEED = 850  # tuning used other seeds
+FIRST_SEEDS = {(OURS, "Hopper-v5"): 860}  # its γ was chosen after results on the usual ones
 LIBRARIES = {"SB3": "stable_baselines3", "SBX": "sbx"}
 
 
@@ -131,7 +132,7 @@ def solves(entry: Entry, runs: Sequence[list[Point]]) -> list[Cell]:
 
 
 def _job(entry: Entry, number: int) -> ledger.Job:
-    job = entry._asdict() | {"seed": FIRST_SEED + number}
+    job = entry._asdict() | {"seed": FIRST_SEEDS.get(entry[:2], FIRST_SEED) + number}
     del job["seeds"], job["longest"]
     return job | {"steps": entry.longest} if entry.longest and not number else job
 

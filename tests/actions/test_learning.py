@@ -271,6 +271,6 @@ def test_the_spaces_choose_the_defaults_that_were_not_given(vrcpi):
     assert VRCPI(any_task("axes")).config.oracle.tau == 0.1
     gammas = [
         VRCPI(zoo.AnySpaces(OBSERVATIONS, spaces.Box(-1, 1, (axes,)))).config.algo.gamma
-        for axes in (2, 3)
+        for axes in (4, 5)
     ]
     assert gammas == [0.994, 0.99]

@@ -3,7 +3,7 @@
 from typing import Any
 
 REALS = "real-valued actions"
-FEW_REALS = 2
+FEW_REALS = 4
 MANY_REALS = f"more than {FEW_REALS} real-valued axes"
 AXES = "actions with many axes of choices"
 IMAGES = "images"
