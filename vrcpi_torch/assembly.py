@@ -1,6 +1,6 @@
 """From settings to a learner: the one place where its parts are built and handed to each other."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -56,6 +56,14 @@ def suited(config: Config, spaces: Spaces) -> Config:
     elif not spaces.format.reals:
         traits.append(CATEGORIES)
     return config.with_defaults(SPACE_DEFAULTS[" and ".join(traits)]) if traits else config
+
+
+def suited_to_its_task(config: Config) -> Config:
+    """With the defaults for the spaces of `env.id`, if it has one."""
+    if config.env.id is None:
+        return config
+    with closing(Environments(EnvSource(config.env), 1, np.random.default_rng(0))) as envs:
+        return suited(config, envs.spaces)
 
 
 def counted(config: Config, count: int) -> Config:

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from vrcpi_torch.assembly import suited_to_its_task
 from vrcpi_torch.cli.compose import compose_config
 from vrcpi_torch.config import Config
 from vrcpi_torch.experiment.folder import read_config
@@ -40,3 +41,5 @@ def test_the_default_space_is_valid_and_leaves_fixed_settings_alone():
     assert searched == DEFAULT_SPACE.keys()
     cpi = Config().with_values({"algo.lam": 1})
     assert not {"algo.eta", "algo.lam"} & default_space(cpi, {"algo.eta"}).keys()
+    images = suited_to_its_task(compose_config({"env": "MinAtar"}))
+    assert "oracle.lr" not in default_space(images, set())

@@ -2,13 +2,10 @@
 
 import shlex
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from vrcpi_torch.assembly import suited
+from vrcpi_torch.assembly import suited_to_its_task
 from vrcpi_torch.checkpoints import archive
 from vrcpi_torch.checkpoints.trust import Trust, user_names
 from vrcpi_torch.cli import shell
@@ -17,8 +14,6 @@ from vrcpi_torch.cli.words import names_in, parse
 from vrcpi_torch.config import Config, frozen_changes
 from vrcpi_torch.config.text import to_yaml
 from vrcpi_torch.envs.names import means
-from vrcpi_torch.envs.source import EnvSource
-from vrcpi_torch.envs.vector import Environments
 from vrcpi_torch.errors import UsageError
 from vrcpi_torch.experiment import folder as run_folder
 from vrcpi_torch.experiment.loop import Summary
@@ -29,10 +24,7 @@ from vrcpi_torch.system.interrupts import deferred_stops
 def run(words: Sequence[str]) -> int:
     if "--cfg" in words:
         config = compose_config(parse([word for word in words if word not in ("--cfg", "job")]))
-        if config.env.id is not None:  # its spaces choose some of the defaults
-            with closing(Environments(EnvSource(config.env), 1, np.random.default_rng(0))) as envs:
-                config = suited(config, envs.spaces)
-        print(to_yaml(config), end="")
+        print(to_yaml(suited_to_its_task(config)), end="")
         return 0
     values = parse(words)
     with deferred_stops():  # a stop is reported below, not raised

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+from vrcpi_torch.assembly import suited_to_its_task
 from vrcpi_torch.cli import shell
 from vrcpi_torch.cli.compose import compose_run
 from vrcpi_torch.cli.options import TuneOptions
@@ -30,7 +31,7 @@ def run(words: Sequence[str]) -> int:
         raise UsageError("Trials are judged by evaluations. Set evaluation.episodes above 0.")
     default = Path("runs", f"tune_{readable(config.env.id or '')}")
     folder = Path(options.output or config.run_dir or default).expanduser()
-    searched = space or tuning.default_space(config, set(values))
+    searched = space or tuning.default_space(suited_to_its_task(config), set(values))
     best = tuning.search(config, searched, options.trials, folder, partial(print, flush=True))
     winner = config.with_values(best, allow_idle=True)
     write_text(folder / "best.yaml", to_yaml(winner, only_given=True))

@@ -84,18 +84,23 @@ SPACE_DEFAULTS |= {
     f"{IMAGES} and {actions}": SPACE_DEFAULTS[actions] | FOR_ANY_IMAGES for actions in (REALS, AXES)
 }
 SPACE_DEFAULTS[IMAGES] = FOR_ANY_IMAGES | {
+    "algo.eta": 0.7,
     "algo.floor": 0.01,
+    "estimator.batch": 64,
+    "estimator.rounds": 1,
+    "estimator.averaged_over": 10,
     "estimator.layers": 1,
-    "estimator.lr": 4e-3,
+    "estimator.lr": 3e-3,
     "estimator.weight_decay": 0.04,
     "estimator.momentum": 0.8,
     "estimator.trace": 0.75,
     "estimator.advantage_trace": 0.35,
+    "oracle.from_critic": True,
     "oracle.layers": 1,
     "oracle.lr": 4e-3,
     "oracle.weight_decay": 0.04,
     "oracle.momentum": 0.6,
     "oracle.averaged_over": 5,
-    "oracle.tau": 0.8,
+    "oracle.tau": 0.6,
     "oracle.tau_cools_over": 100,
 }

@@ -159,6 +159,12 @@ class NeuralConfig(OptimiserConfig, OracleConfig):
         "up to 30.",
         POSITIVE,
     )
+    from_critic: bool = setting(
+        False,
+        "The oracle answers with a softmax of the critic's advantages, and takes no gradient "
+        "steps. This needs images and a table of actions. It is off if you give the oracle a "
+        "network or training settings of its own.",
+    )
 
 
 class TabularConfig(OracleConfig):

@@ -11,6 +11,7 @@ from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.critic.q_function import QFunction
 from vrcpi_torch.critic.targets import Reading
 from vrcpi_torch.data.states import Inputs
+from vrcpi_torch.networks.own import copied
 
 
 class TableQ(QFunction):
@@ -32,6 +33,12 @@ class TableQ(QFunction):
         """Q(s, ·) less its mean over the legal actions."""
         outputs = self._outputs(self.optimiser.average, self.standardised(inputs))
         return centred(outputs[:, 1:], inputs.masks) * self.scale.unit
+
+    def gain_network(self) -> Tensors:
+        """A copy whose outputs are the `labels`, up to a constant in each state."""
+        weights = copied(self.optimiser.average)
+        self.network.rescale(weights, self.scale.spreads * self.scale.unit, 0.0)
+        return self.network.with_outputs(weights, slice(1, None)) | self.moments.scaling
 
     def forward(self, parameters: Tensors, inputs: Inputs) -> Tensor:
         return self.network(parameters, inputs)

@@ -63,11 +63,13 @@ class Dataset(Resumable):
         format: StateFormat,
         q: ActionValues | None = None,
         tilt: Callable[[], Tensor] | None = None,
+        gain_network: Callable[[], Tensors] | None = None,
     ) -> None:
         """With a `tilt`, rows have the field `cells`. It gives a positive factor for the weights in
         each cell, of mean 1, which applies when they are read."""
         self.capacity, self._fields, self._label = capacity, list(schema), label
         self.q = q  # reads the gains, unless they are one number for each action
+        self.gain_network = gain_network  # the weights that give every state's gains, if any do
         weights: Schema = {"weight": ((), "float64"), "cumulative": ((), "float64")}
         cells: Schema = {"cells": ((), "int32")} if tilt else {}
         self._table = Columns(capacity, {**schema, **weights, **cells}, format.device, format.reals)
@@ -145,7 +147,7 @@ class Dataset(Resumable):
             return inputs, change(inputs, gains)
 
         view = copy.copy(self)
-        view._label, view.q = label, q
+        view._label, view.q, view.gain_network = label, q, None
         return view
 
     def effective_size(self, rng: np.random.Generator) -> float:

@@ -11,6 +11,7 @@ from vrcpi_torch.actions.table import as_table
 from vrcpi_torch.arrays import Array
 from vrcpi_torch.config import AlgoConfig, CriticConfig
 from vrcpi_torch.critic.learner import Critic
+from vrcpi_torch.critic.table_q import TableQ
 from vrcpi_torch.data.dataset import Dataset, Rows, fixed_row_schema
 from vrcpi_torch.data.mixture import Mixture
 from vrcpi_torch.envs.collector import Collector, Steps
@@ -46,9 +47,9 @@ class CriticEstimator(Estimator):
             {} if self._config.relabel else {"gains": fixed_row_schema(self.format)["gains"]}
         )
         tilt = self.shrinkage.factors if self.shrinkage else None
-        return Dataset(
-            self.algo.capacity, schema, self.critic.label, self.format, self.critic.q.reader, tilt
-        )
+        q, label = self.critic.q, self.critic.label
+        network = q.gain_network if isinstance(q, TableQ) and self._config.relabel else None
+        return Dataset(self.algo.capacity, schema, label, self.format, q.reader, tilt, network)
 
     def take_finished(self) -> list[Episode]:
         return self._episodes

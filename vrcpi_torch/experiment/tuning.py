@@ -44,6 +44,8 @@ DEFAULT_SPACE: Space = {
 def default_space(config: Config, fixed: set[str]) -> Space:
     """The settings that `config` has and that the user has not fixed."""
     fixed = fixed | config.idle().keys() | ({"algo.lam"} if config.algo.variant == "cpi" else set())
+    if getattr(config.oracle, "from_critic", False):  # a rate of its own would turn that off
+        fixed.add("oracle.lr")
     return {k: v for k, v in DEFAULT_SPACE.items() if k in config.flat() and k not in fixed}
 
 

@@ -93,12 +93,16 @@ class Network:
             hidden = hidden + F.pad(direct, (0, self.outputs - self.units.outputs))
         return hidden
 
-    def rescale(self, parameters: Tensors, factor: Tensor, shift: Tensor) -> None:
+    def rescale(self, parameters: Tensors, factor: Tensor, shift: Tensor | float) -> None:
         """Change the head in place, so that the outputs y become factor·y + shift."""
         parameters[f"w{self.layers + 1}"].mul_(factor)
         parameters[f"b{self.layers + 1}"].mul_(factor).add_(shift)
         if self.units:
             self.units.rescale(parameters, factor)
+
+    def with_outputs(self, parameters: Tensors, kept: slice) -> Tensors:
+        head = f"w{self.layers + 1}", f"b{self.layers + 1}"
+        return parameters | {name: parameters[name][:, kept].contiguous() for name in head}
 
 
 def stacked(networks: Sequence[Tensors]) -> Tensors:

@@ -52,7 +52,7 @@ def convolutions(image: Image) -> list[Convolution]:
     if has_symbols(image):
         return [patches, Convolution.over(sides, 5, 1, CHANNELS, margin=1)]
     neighbours = Convolution.over(sides, 3, 1, PATCH_CHANNELS, margin=1)
-    return [neighbours, Convolution.over(sides, 3, 1, CHANNELS)]
+    return [neighbours, Convolution.over(sides, 3, 1, PATCH_CHANNELS)]
 
 
 def is_grid(image: Image) -> bool:

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from vrcpi_torch.actions.base import ActionValues, Temperature
-from vrcpi_torch.actions.table import Table
+from vrcpi_torch.actions.table import Table, gain_unit
 from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import NeuralConfig
 from vrcpi_torch.data.dataset import Dataset
 from vrcpi_torch.data.states import Inputs, StateFormat
+from vrcpi_torch.errors import UsageError
 from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.optimiser import Optimiser
@@ -25,6 +26,7 @@ from vrcpi_torch.system.devices import moved
 
 UPDATES_PER_DRAW, NUMBERS_PER_DRAW = 32, 2**21  # they bound the memory of a long call
 MOST_COOLING = 30
+LEAST_TAU = 1e-3  # of an answer that is solved for, which keeps its logits finite
 
 
 class NeuralOracle(Oracle):
@@ -36,6 +38,10 @@ class NeuralOracle(Oracle):
         encoder = build_encoder(format, config, rng)
         # Where Q is read through drawn actions, the policy must follow it more closely.
         drawn = not isinstance(format.kind, Table)
+        if config.from_critic and (drawn or not format.images or encoder.own):
+            raise UsageError(
+                "oracle.from_critic needs images and a table of actions. Set it to false."
+            )
         outputs, layer_norm = format.kind.outputs, encoder.normalises or drawn
         units = Units.of(format, encoder)
         self._network = Network(
@@ -49,25 +55,39 @@ class NeuralOracle(Oracle):
         self._calls = 0
 
     def fit(self, dataset: Dataset) -> Tensors:
-        config = self.config
         self._calls += 1
-        cooling = min(MOST_COOLING, 1 + self._calls / config.tau_cools_over)
+        cooling = min(MOST_COOLING, 1 + self._calls / self.config.tau_cools_over)
         self._temperature.cooling.fill_(cooling)
-        fitting = NUMBERS_PER_DRAW // (config.batch * max(1, self.format.reals))
-        at_once = min(UPDATES_PER_DRAW, max(1, fitting))
-        with self._trainer.iteration(self._calls):
-            for done in range(0, config.updates, at_once):
-                self._descend(dataset, min(at_once, config.updates - done))
-        frozen = copied(self._trainer.average)
+        if self.config.from_critic and dataset.gain_network:
+            soft = self._solved(dataset, dataset.gain_network())
+        else:
+            soft = self._trained(dataset)
         # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
-        self._network.rescale(frozen, *moved(self.format.kind.cooling(cooling), self.home()))
-        return frozen | self._inputs.scaling
+        self._network.rescale(soft, *moved(self.format.kind.cooling(cooling), self.home()))
+        return soft
 
     def adopt(self, policy: Tensors, age: int) -> None:
         for weights in (self._trainer.parameters, self._trainer.average):
             weights.update(copied({name: policy[name] for name in weights}))
         self._inputs.adopt(policy)
         self._calls = age
+
+    def _solved(self, dataset: Dataset, gain_network: Tensors) -> Tensors:
+        """The loss is least, in every state at once, where the logits are the gains over τ."""
+        inputs, gains, _ = dataset.sample(self.config.batch, self.rng)
+        unit = gain_unit(gains, inputs.masks)
+        sharpness = 1 / (unit * max(self.config.tau, LEAST_TAU))
+        self._network.rescale(gain_network, sharpness.nan_to_num(posinf=1), 0.0)
+        return gain_network
+
+    def _trained(self, dataset: Dataset) -> Tensors:
+        config = self.config
+        fitting = NUMBERS_PER_DRAW // (config.batch * max(1, self.format.reals))
+        at_once = min(UPDATES_PER_DRAW, max(1, fitting))
+        with self._trainer.iteration(self._calls):
+            for done in range(0, config.updates, at_once):
+                self._descend(dataset, min(at_once, config.updates - done))
+        return copied(self._trainer.average) | self._inputs.scaling
 
     def _descend(self, dataset: Dataset, updates: int) -> None:
         inputs, gains, _ = dataset.sample(updates * self.config.batch, self.rng)

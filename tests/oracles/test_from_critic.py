@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+from tests import zoo
+from tests.support import agent_for
+from vrcpi_torch import VRCPI
+from vrcpi_torch.actions.table import gain_unit
+from vrcpi_torch.errors import UsageError
+
+SCREEN = spaces.Dict(picture=spaces.Box(0, 1, (8, 8)), number=spaces.Box(0, 1, (2,)))
+TINY = {"env.count": 2, "estimator.updates": 2, "estimator.batch": 16}
+
+
+def agent(settings=None, observations=SCREEN, actions=None):
+    actions = actions or spaces.Discrete(3)
+    return agent_for(lambda: zoo.AnySpaces(observations, actions), TINY | (settings or {}))
+
+
+@pytest.mark.parametrize("settings", [{}, {"estimator.width": 24, "estimator.layers": 2}])
+def test_the_answer_is_where_the_oracles_loss_is_least(settings):
+    algorithm = agent(settings | {"oracle.tau_cools_over": 10**9}).learn(100).algorithm
+    oracle, dataset = algorithm.oracle, algorithm.dataset
+    draws = np.random.default_rng(0)
+    inputs, gains, _ = dataset.sample(oracle.config.batch, draws)
+    oracle.rng = np.random.default_rng(0)
+    answer = oracle.probabilities(oracle.fit(dataset), inputs)
+    expected = (gains / gain_unit(gains, None) / oracle.config.tau).softmax(1)
+    torch.testing.assert_close(answer, expected, atol=1e-4, rtol=0)
+
+    def slope(logits):
+        kind = oracle.format.kind
+        loss = kind.loss(logits, None, oracle._temperature, None, *kind.lessons(gains, None, draws))
+        return torch.autograd.grad(loss, logits)[0].abs().max()
+
+    assert slope(answer.log().requires_grad_()) < 1e-3 * slope((0 * answer).requires_grad_())
+
+
+def test_an_answer_does_not_change_as_the_critic_learns():
+    learner = agent().learn(64)
+    component = learner.policy.mixture.components[-1]
+    before = {name: tensor.clone() for name, tensor in component.items()}
+    learner.learn(64)
+    torch.testing.assert_close(component, before, atol=0, rtol=0)
+
+
+def test_other_gains_than_the_critics_are_fitted_by_gradient_steps():
+    algorithm = agent().learn(100).algorithm
+    first = algorithm.dataset.seen_through(lambda _, gains: 0 * gains + torch.eye(3)[0], None)
+    answers = [algorithm.oracle.fit(first) for _ in range(3)]
+    inputs = first.sample(16, np.random.default_rng(0)).inputs
+    assert algorithm.oracle.probabilities(answers[-1], inputs)[:, 0].min() > 0.7
+
+
+def test_a_policy_without_entropy_is_finite_and_a_run_resumes_exactly():
+    learner = agent({"oracle.tau": 0}).learn(64)
+    learner.save("run.pt")
+    resumed = VRCPI.load("run.pt", env=lambda: zoo.AnySpaces(SCREEN, spaces.Discrete(3)))
+    newest = [each.learn(64).policy.mixture.components[-1] for each in (learner, resumed)]
+    torch.testing.assert_close(*newest, atol=0, rtol=0)
+    assert all(tensor.isfinite().all() for tensor in newest[0].values())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"oracle.lr": 1e-3},
+        {"oracle.width": 32},
+        {"oracle": "mlp"},
+        {"estimator.stem": "pooled"},
+        {"estimator.relabel": False},
+        {"estimator": "trajectory"},
+    ],
+)
+def test_it_is_off_where_it_would_ignore_a_setting_or_cannot_work(settings):
+    assert agent().config.oracle.from_critic
+    assert not agent(settings).config.oracle.from_critic
+
+
+@pytest.mark.parametrize(
+    ("settings", "observations", "actions"),
+    [
+        ({"oracle.width": 32}, SCREEN, None),
+        ({"estimator.stem": "fitted"}, spaces.Box(0, 1, (4,)), None),
+        ({}, SCREEN, spaces.Box(0, 1, (2,))),
+    ],
+)
+def test_asking_for_it_where_it_cannot_work_is_refused(settings, observations, actions):
+    with pytest.raises(UsageError, match="from_critic needs images"):
+        agent(settings | {"oracle.from_critic": True}, observations, actions)
