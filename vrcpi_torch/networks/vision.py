@@ -15,7 +15,7 @@ from vrcpi_torch.networks.encoder import normal
 from vrcpi_torch.system.precision import allowed_precision
 
 MOST_CELLS = 14  # along a side. A larger image is cut into this many patches.
-PATCH_CHANNELS, CHANNELS = 16, 32
+NARROW, WIDE = 16, 32  # channels
 SYMBOLS = range(-4, 12)  # in a grid of integers, each of these gets a channel of its own
 SYMBOL_WEIGHT = 3.0  # about as large as a rare value is once standardised
 MOST_SYMBOL_CHANNELS = 12  # a grid with more channels is read only as numbers
@@ -46,13 +46,13 @@ class Convolution(NamedTuple):
 def convolutions(image: Image) -> list[Convolution]:
     sides = np.array([image.height, image.width])
     patch = -(-sides // MOST_CELLS)
-    patches = Convolution.over(sides, patch, patch, PATCH_CHANNELS)
+    patches = Convolution.over(sides, patch, patch, NARROW)
     if not is_grid(image):
-        return [patches, Convolution.over(patches.places, 4, 2, CHANNELS)]
+        return [patches, Convolution.over(patches.places, 4, 2, WIDE)]
     if has_symbols(image):
-        return [patches, Convolution.over(sides, 5, 1, CHANNELS, margin=1)]
-    neighbours = Convolution.over(sides, 3, 1, PATCH_CHANNELS, margin=1)
-    return [neighbours, Convolution.over(sides, 3, 1, PATCH_CHANNELS)]
+        return [patches, Convolution.over(sides, 5, 1, WIDE, margin=1)]
+    neighbours = Convolution.over(sides, 3, 1, NARROW, margin=1)
+    return [neighbours, Convolution.over(sides, 3, 1, NARROW)]
 
 
 def is_grid(image: Image) -> bool:
