@@ -5,12 +5,15 @@ from gymnasium import spaces
 
 from tests import zoo
 from tests.support import agent_for
-from vrcpi_torch import VRCPI
+from vrcpi_torch import VRCPI, make_agent
 from vrcpi_torch.actions.table import gain_unit
-from vrcpi_torch.errors import UsageError
+from vrcpi_torch.assembly import suited_to_its_task
+from vrcpi_torch.cli.compose import compose_config
+from vrcpi_torch.config.text import to_yaml
 
 SCREEN = spaces.Dict(picture=spaces.Box(0, 1, (8, 8)), number=spaces.Box(0, 1, (2,)))
 TINY = {"env.count": 2, "estimator.updates": 2, "estimator.batch": 16}
+DEEPER = {"estimator.width": 24, "estimator.layers": 2, "oracle.width": 24, "oracle.layers": 2}
 
 
 def agent(settings=None, observations=SCREEN, actions=None):
@@ -18,7 +21,7 @@ def agent(settings=None, observations=SCREEN, actions=None):
     return agent_for(lambda: zoo.AnySpaces(observations, actions), TINY | (settings or {}))
 
 
-@pytest.mark.parametrize("settings", [{}, {"estimator.width": 24, "estimator.layers": 2}])
+@pytest.mark.parametrize("settings", [{}, {"oracle.from_critic": True}, DEEPER])
 def test_the_answer_is_where_the_oracles_loss_is_least(settings):
     algorithm = agent(settings | {"oracle.tau_cools_over": 10**9}).learn(100).algorithm
     oracle, dataset = algorithm.oracle, algorithm.dataset
@@ -62,30 +65,30 @@ def test_a_policy_without_entropy_is_finite_and_a_run_resumes_exactly():
     assert all(tensor.isfinite().all() for tensor in newest[0].values())
 
 
+def gradient_steps(learner):
+    return int(learner.learn(64).algorithm.oracle._trainer._steps[0])
+
+
 @pytest.mark.parametrize(
     "settings",
     [
+        {"oracle.from_critic": False},
         {"oracle.lr": 1e-3},
         {"oracle.width": 32},
-        {"oracle": "mlp"},
+        {"oracle.layers": 2},
+        {"estimator.layers": 2},
         {"estimator.stem": "pooled"},
         {"estimator.relabel": False},
-        {"estimator": "trajectory"},
+        {"oracle": "mlp", "estimator.stem": "plain"},
     ],
 )
-def test_it_is_off_where_it_would_ignore_a_setting_or_cannot_work(settings):
-    assert agent().config.oracle.from_critic
-    assert not agent(settings).config.oracle.from_critic
+def test_another_network_or_a_rate_of_its_own_is_trained(settings):
+    assert gradient_steps(agent()) == 0 < gradient_steps(agent(settings))
 
 
-@pytest.mark.parametrize(
-    ("settings", "observations", "actions"),
-    [
-        ({"oracle.width": 32}, SCREEN, None),
-        ({"estimator.stem": "fitted"}, spaces.Box(0, 1, (4,)), None),
-        ({}, SCREEN, spaces.Box(0, 1, (2,))),
-    ],
-)
-def test_asking_for_it_where_it_cannot_work_is_refused(settings, observations, actions):
-    with pytest.raises(UsageError, match="from_critic needs images"):
-        agent(settings | {"oracle.from_critic": True}, observations, actions)
+def test_a_rate_counts_beside_a_runs_own_file(tmp_path):
+    file = tmp_path / "config.yaml"
+    file.write_text(to_yaml(suited_to_its_task(compose_config({"env": "MinAtar"}))))
+    assert compose_config({"config": str(file), "oracle.tau": 1}).oracle.from_critic
+    assert not compose_config({"config": str(file), "oracle.lr": 0.1}).oracle.from_critic
+    assert gradient_steps(make_agent(f"config={file}", "env=CartPole", "estimator.updates=2")) > 0

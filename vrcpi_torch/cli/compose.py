@@ -13,7 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 from vrcpi_torch.cli.presets import GROUPS, Presets
 from vrcpi_torch.config import ESTIMATORS, ORACLES, Config
 from vrcpi_torch.config.identity import likely_defaults
-from vrcpi_torch.config.parts import PARTS
+from vrcpi_torch.config.parts import GRADIENT_SETTINGS, PARTS
 from vrcpi_torch.config.run import flattened, is_whole
 from vrcpi_torch.config.validation import overridden
 from vrcpi_torch.errors import UsageError, one_line
@@ -112,6 +112,8 @@ def _overruled(file: Values, words: Values, whole: bool) -> set[str]:
         keys.add("trust")  # it was meant for the file's own source
     if whole and "algo.gamma" in words:
         keys.add("estimator.finite_horizon")  # it would set the given discount aside
+    if whole and any(f"oracle.{name}" in words for name in GRADIENT_SETTINGS):
+        keys.add("oracle.from_critic")  # it would leave them without effect
     if "algo" in words:
         cpi = str(words["algo"]).lower() == "cpi" or file.get("algo.lam") == 1
         keys |= {"algo.hessian", "algo.lam"} if cpi else {"algo.hessian"}

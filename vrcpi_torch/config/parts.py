@@ -7,6 +7,14 @@ from vrcpi_torch.config.validation import NOT_NEGATIVE, POSITIVE, Section, setti
 from vrcpi_torch.errors import UsageError, suggestion
 
 LISTED: dict[str, Any] = {"env.grid": 5}  # for the parts that need a table of actions
+GRADIENT_SETTINGS = {
+    "updates",
+    "lr",
+    "lr_halved_after",
+    "weight_decay",
+    "momentum",
+    "averaged_over",
+}
 
 
 class PartConfig(Section):
@@ -161,9 +169,9 @@ class NeuralConfig(OptimiserConfig, OracleConfig):
     )
     from_critic: bool = setting(
         False,
-        "The oracle answers with a softmax of the critic's advantages, and takes no gradient "
-        "steps. This needs images and a table of actions. It is off if you give the oracle a "
-        "network or training settings of its own.",
+        "With images, a table of actions, and a critic of its own width, depth and stem, the "
+        "oracle answers with a softmax of the critic's advantages. This is off if you give a "
+        "setting of the oracle's gradient steps, such as `lr` or `updates`.",
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import field, replace
 from typing import Any, Literal, Self
 
 from vrcpi_torch.config.parts import (
+    GRADIENT_SETTINGS,
     PARTS,
     CriticConfig,
     EstimatorConfig,
@@ -73,10 +74,9 @@ class Config(Section):
         super().__post_init__()
         layers = {**self.defaults, **self.oracle.implies, **self.estimator.implies}
         layers |= {"estimator.finite_horizon": False} if "gamma" in self.algo.given else {}
+        layers |= {"oracle.from_critic": False} if self.oracle.given & GRADIENT_SETTINGS else {}
         for name in SECTIONS:
             vars(self)[name] = getattr(self, name).filled(layers)
-        if isinstance(self.oracle, NeuralConfig) and self.oracle.from_critic:
-            vars(self)["oracle"] = self.oracle.filled(layers | self._beside_critic(self.oracle))
         if "steps" not in self.given:
             factor = max(self.estimator.steps_factor, self.oracle.steps_factor)
             vars(self)["steps"] = factor * (self.budget or layers.get("steps", Config.steps))
@@ -92,22 +92,6 @@ class Config(Section):
             raise UsageError(
                 "target_return is judged by evaluations. Set evaluation.episodes above 0."
             )
-
-    def _beside_critic(self, oracle: NeuralConfig) -> dict[str, Any]:
-        """The oracle's defaults: the critic's shape, if it can take the critic's weights."""
-        critic = self.estimator.to_dict()
-        shape = {name: critic.get(name) for name in ("stem", "width", "layers")}
-        differs = any(getattr(oracle, name) != shape[name] for name in oracle.given & {*shape})
-        sees = shape["stem"] == "fitted" and oracle.name != "mlp" and not self.encoder
-        can = sees and critic.get("relabel") and not differs
-        if "from_critic" in oracle.given and not can:
-            raise UsageError(
-                "oracle.from_critic needs images, estimator=critic with relabel, and the stem "
-                "`fitted` and one width and depth for both networks. Set it to false."
-            )
-        if "from_critic" in oracle.given or (can and not oracle.given & {*OptimiserConfig.names()}):
-            return {f"oracle.{name}": value for name, value in shape.items()}
-        return {"oracle.from_critic": False}
 
     def idle(self) -> dict[str, str]:
         idle = {k: v for name in SECTIONS for k, v in getattr(self, name).idle().items()}

@@ -27,7 +27,7 @@ FRESH_SEEDS = 1_000_000  # past the seed of any trial
 # Two numbers are a range, and anything else is a list of choices.
 Space = Mapping[str, list[Any]]
 DEFAULT_SPACE: Space = {
-    "algo.eta": [0.05, 0.6],
+    "algo.eta": [0.05, 0.8],
     "algo.lam": [0.02, 0.6],
     "algo.floor": [0.01, 0.2],
     "algo.gamma": [0.95, 0.99, 0.995, 0.999],
@@ -44,8 +44,8 @@ DEFAULT_SPACE: Space = {
 def default_space(config: Config, fixed: set[str]) -> Space:
     """The settings that `config` has and that the user has not fixed."""
     fixed = fixed | config.idle().keys() | ({"algo.lam"} if config.algo.variant == "cpi" else set())
-    if getattr(config.oracle, "from_critic", False):  # a rate of its own would turn that off
-        fixed.add("oracle.lr")
+    if getattr(config.oracle, "from_critic", False):
+        fixed |= {"algo.lam", "oracle.lr"}  # one would hardly matter, and the other turn that off
     return {k: v for k, v in DEFAULT_SPACE.items() if k in config.flat() and k not in fixed}
 
 

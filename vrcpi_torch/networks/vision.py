@@ -117,7 +117,7 @@ class Vision:
     def _read(self, parameters: Tensors, n: int, x: Tensor) -> Tensor:
         (_, layers), dtype = self._layers[n], x.dtype
         for i, layer in enumerate(layers):
-            kernels = parameters[f"kernel{n}_{i}"].mT.reshape(layer.channels, -1, *layer.kernel)
+            kernels = parameters[f"kernel{n}_{i}"].mT.reshape(-1, x.shape[1], *layer.kernel)
             offsets = parameters[f"offset{n}_{i}"][0]
             x = F.conv2d(x, kernels.to(dtype), offsets.to(dtype), layer.stride, layer.padding)
             x = x.relu_().contiguous(memory_format=torch.channels_last)

@@ -13,7 +13,6 @@ from vrcpi_torch.arrays import Tensors
 from vrcpi_torch.config import NeuralConfig
 from vrcpi_torch.data.dataset import Dataset
 from vrcpi_torch.data.states import Inputs, StateFormat
-from vrcpi_torch.errors import UsageError
 from vrcpi_torch.networks.catalogue import build_encoder
 from vrcpi_torch.networks.network import Network, stacked
 from vrcpi_torch.networks.optimiser import Optimiser
@@ -21,6 +20,7 @@ from vrcpi_torch.networks.own import copied
 from vrcpi_torch.networks.rotation import small_matrices
 from vrcpi_torch.networks.scaling import InputMoments
 from vrcpi_torch.networks.units import Units
+from vrcpi_torch.networks.vision import Vision
 from vrcpi_torch.oracles.base import Oracle
 from vrcpi_torch.system.devices import moved
 
@@ -38,10 +38,6 @@ class NeuralOracle(Oracle):
         encoder = build_encoder(format, config, rng)
         # Where Q is read through drawn actions, the policy must follow it more closely.
         drawn = not isinstance(format.kind, Table)
-        if config.from_critic and (drawn or not format.images or encoder.own):
-            raise UsageError(
-                "oracle.from_critic needs images and a table of actions. Set it to false."
-            )
         outputs, layer_norm = format.kind.outputs, encoder.normalises or drawn
         units = Units.of(format, encoder)
         self._network = Network(
@@ -58,10 +54,7 @@ class NeuralOracle(Oracle):
         self._calls += 1
         cooling = min(MOST_COOLING, 1 + self._calls / self.config.tau_cools_over)
         self._temperature.cooling.fill_(cooling)
-        if self.config.from_critic and dataset.gain_network:
-            soft = self._solved(dataset, dataset.gain_network())
-        else:
-            soft = self._trained(dataset)
+        soft = self._solved(dataset) or self._trained(dataset)
         # The network stays soft, so that its gradients do not vanish. Only the answer is cooled.
         self._network.rescale(soft, *moved(self.format.kind.cooling(cooling), self.home()))
         return soft
@@ -72,13 +65,23 @@ class NeuralOracle(Oracle):
         self._inputs.adopt(policy)
         self._calls = age
 
-    def _solved(self, dataset: Dataset, gain_network: Tensors) -> Tensors:
-        """The loss is least, in every state at once, where the logits are the gains over τ."""
+    def _solved(self, dataset: Dataset) -> Tensors | None:
+        """The loss is least, in every state at once, where the logits are the gains over τ.
+
+        None, unless a network of this oracle's own class gives those gains.
+        """
+        sees = isinstance(self._network.encoder, Vision)  # so it normalises, as a critic does
+        if not (self.config.from_critic and sees and dataset.gain_network):
+            return None
+        weights = dataset.gain_network()
+        own = self._trainer.parameters.items()
+        if not all(name in weights and weights[name].shape == x.shape for name, x in own):
+            return None
         inputs, gains, _ = dataset.sample(self.config.batch, self.rng)
         unit = gain_unit(gains, inputs.masks)
         sharpness = 1 / (unit * max(self.config.tau, LEAST_TAU))
-        self._network.rescale(gain_network, sharpness.nan_to_num(posinf=1), 0.0)
-        return gain_network
+        self._network.rescale(weights, sharpness.nan_to_num(posinf=1), 0.0)
+        return weights
 
     def _trained(self, dataset: Dataset) -> Tensors:
         config = self.config
