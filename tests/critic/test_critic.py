@@ -23,6 +23,17 @@ def test_each_trace_gives_a_target():
     assert returns.max() > 10
 
 
+@pytest.mark.parametrize("cuts", [True, False])
+def test_only_retrace_cuts_a_trace_at_an_action_that_the_policy_shuns(cuts):
+    values = {"estimator.retrace": cuts, "estimator.curiosity": 0}
+    agent, rng = agent_for("CartPole-v1", values), np.random.default_rng(0)
+    critic, policy = agent.algorithm.estimator.critic, agent.algorithm.policy
+    steps = block_of(agent.envs, policy, 32, rng)
+    critic.remember(steps._replace(chances=steps.chances * 1e9))  # as if π/μ were 0
+    [targets] = critic.examples(policy, 200).targets
+    assert targets.max() == pytest.approx(1) if cuts else targets.max() > 10  # Q is still 0
+
+
 def test_the_loss_against_literal_numbers():
     scale = ValueScale(3, HOST)
     scale.mean, scale.spreads = 10.0, torch.tensor([4.0, 1.0, 1.0])

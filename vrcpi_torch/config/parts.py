@@ -81,6 +81,11 @@ class CriticConfig(QFunctionConfig):
     relabel: bool = setting(
         True, "The current critic labels old rows anew. Without that, they keep their first labels."
     )
+    retrace: bool = setting(
+        True,
+        "A trace is cut where an older policy acted otherwise. Without that, late rewards reach "
+        "the critic sooner, but its values lean towards the older policies'.",
+    )
     counts_floor: bool = setting(
         True,
         "The critic counts the random actions of `algo.floor` as the policy's own, so the policy "

@@ -100,7 +100,8 @@ class QFitter(Resumable, ABC):
         can_fall = q.can_fall(windows)
         reading = q.read(inputs, actions, pi, rng)
         by_time = Reading(*(column.view(shape) for column in reading))
-        traced = uncorrected(windows, by_time) if can_fall else by_time
+        cuts = getattr(config, "retrace", True) and not can_fall
+        traced = by_time if cuts else uncorrected(windows, by_time)
         returns = partial(retrace, windows, traced, self.horizon.gamma)
         if self.horizon.fixed:
             windows.rewards[:-1] -= offsets(returns(0) - by_time.taken[:-1], windows)
