@@ -94,8 +94,8 @@ SPACE_DEFAULTS[IMAGES] = FOR_ANY_IMAGES | {
     "estimator.weight_decay": 0.04,
     "estimator.momentum": 0.8,
     "estimator.retrace": False,  # a nearly greedy policy would cut almost every trace at once
-    "estimator.trace": 0.85,
-    "estimator.advantage_trace": 0.6,
+    "estimator.trace": 0.8,
+    "estimator.advantage_trace": 0.4,
     "oracle.from_critic": True,
     "oracle.layers": 1,
     "oracle.lr": 4e-3,
