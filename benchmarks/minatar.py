@@ -140,7 +140,7 @@ def main() -> None:
     parser.add_argument("what", choices=["race", "scores"])
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=100)
+    parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     arguments = parser.parse_args()
     seeds, device = range(FIRST_SEED, FIRST_SEED + arguments.seeds), arguments.device
