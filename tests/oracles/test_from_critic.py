@@ -16,9 +16,12 @@ TINY = {"env.count": 2, "estimator.updates": 2, "estimator.batch": 16}
 DEEPER = {"estimator.width": 24, "estimator.layers": 2, "oracle.width": 24, "oracle.layers": 2}
 
 
-def agent(settings=None, observations=SCREEN, actions=None):
-    actions = actions or spaces.Discrete(3)
-    return agent_for(lambda: zoo.AnySpaces(observations, actions), TINY | (settings or {}))
+def task():
+    return zoo.AnySpaces(SCREEN, spaces.Discrete(3))
+
+
+def agent(settings=None):
+    return agent_for(task, TINY | (settings or {}))
 
 
 @pytest.mark.parametrize("settings", [{}, {"oracle.from_critic": True}, DEEPER])
@@ -59,7 +62,7 @@ def test_other_gains_than_the_critics_are_fitted_by_gradient_steps():
 def test_a_policy_without_entropy_is_finite_and_a_run_resumes_exactly():
     learner = agent({"oracle.tau": 0}).learn(64)
     learner.save("run.pt")
-    resumed = VRCPI.load("run.pt", env=lambda: zoo.AnySpaces(SCREEN, spaces.Discrete(3)))
+    resumed = VRCPI.load("run.pt", env=task)
     newest = [each.learn(64).policy.mixture.components[-1] for each in (learner, resumed)]
     torch.testing.assert_close(*newest, atol=0, rtol=0)
     assert all(tensor.isfinite().all() for tensor in newest[0].values())
